@@ -11,14 +11,17 @@ import (
 	"context"
 	"errors"
 	"iter"
+
+	"github.com/runbridge/runbridge/internal/storekey"
 )
 
 // Limits that every [Store] supports. Callers stay within them.
 const (
-	// MaxKeySize is the longest key, in bytes.
-	MaxKeySize = 512
-	// MaxValueSize is the largest value, in bytes. It fits one Datastore entity.
-	MaxValueSize = 1_000_000
+	// MaxKeySize is the longest key: 512 bytes.
+	MaxKeySize = storekey.MaxKeySize
+	// MaxValueSize is the largest value: 1,000,000 bytes, which fit one
+	// Datastore entity.
+	MaxValueSize = storekey.MaxValueSize
 )
 
 var (
