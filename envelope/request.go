@@ -1,0 +1,159 @@
+package envelope
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/runbridge/runbridge/internal/jsonwalk"
+)
+
+// MaxBodySize is the largest request body, 16 MiB. The largest message that
+// Pub/Sub allows makes a body of about 13.4 MB.
+const MaxBodySize = 16 << 20
+
+// ErrTooLarge is the cause of an [*Error] for a body over [MaxBodySize].
+var ErrTooLarge = errors.New("the request body is over the limit of 16 MiB")
+
+// Options adjusts [ParseRequest]. A nil *Options means the defaults.
+type Options struct {
+	// Unwrapped says that the subscription unwraps payloads, so that a body is
+	// the message's data whatever it looks like. It is needed only when the
+	// subscription does not write metadata; messages then have no ID and no
+	// attributes.
+	Unwrapped bool
+}
+
+// The headers of an unwrapped push, in canonical form.
+const (
+	headerID           = "X-Goog-Pubsub-Message-Id"
+	headerPublishTime  = "X-Goog-Pubsub-Publish-Time"
+	headerSubscription = "X-Goog-Pubsub-Subscription-Name"
+	headerOrderingKey  = "X-Goog-Pubsub-Ordering-Key"
+	headerAttempt      = "X-Goog-Pubsub-Delivery-Attempt"
+)
+
+// bodies holds buffers that no parsed message refers to.
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// ParseRequest reads the message in r, whichever [Form] it has.
+//
+// Malformed input gives an [*Error]. Any other error is a failure to read the
+// body, which a redelivery may mend. A body that declares more than
+// [MaxBodySize] is refused unread, and no other is read past that size.
+func ParseRequest(r *http.Request, opts *Options) (*Message, error) {
+	buf := bodies.Get().(*bytes.Buffer)
+	defer bodies.Put(buf)
+	if err := readBody(buf, r); err != nil {
+		return nil, err
+	}
+	body := buf.Bytes()
+
+	var m *Message
+	var err error
+	switch {
+	// Unwrapped attributes are headers, so a publisher can make such a push look
+	// like a CloudEvent. It cannot set Pub/Sub's own header: test that first.
+	case r.Header.Get(headerID) != "":
+		m, err = parseUnwrapped(r.Header, body)
+	case opts != nil && opts.Unwrapped:
+		m = &Message{Data: clone(body)}
+	case r.Header.Get("Ce-Type") != "":
+		m, err = parseBinary(r.Header, body)
+	default:
+		m, err = parseDocument(body)
+	}
+	if err != nil {
+		return nil, &Error{Body: clone(body), Err: err}
+	}
+	return m, nil
+}
+
+func readBody(buf *bytes.Buffer, r *http.Request) error {
+	buf.Reset()
+	if r.ContentLength > MaxBodySize {
+		return &Error{Err: ErrTooLarge}
+	}
+	if r.Body == nil {
+		return nil
+	}
+	buf.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
+	n, err := buf.ReadFrom(io.LimitReader(r.Body, MaxBodySize))
+	if err == nil && n == MaxBodySize {
+		// Reading the extra byte into buf would double its size.
+		if n, err = io.CopyN(io.Discard, r.Body, 1); n > 0 {
+			return &Error{Err: ErrTooLarge}
+		}
+	}
+	if err != nil && err != io.EOF {
+		return fmt.Errorf("envelope: reading the request body: %w", err)
+	}
+	return nil
+}
+
+// clone copies b, giving nil for no bytes.
+func clone(b []byte) []byte { return append([]byte(nil), b...) }
+
+func parseBinary(h http.Header, body []byte) (*Message, error) {
+	if strings.Contains(h.Get("Content-Type"), "protobuf") {
+		return nil, errors.New("the event's data is protobuf: set the trigger's event data content type to application/json")
+	}
+	t, err := jsonwalk.ParseTime(h.Get("Ce-Time"))
+	if err != nil {
+		return nil, fmt.Errorf("header ce-time: %w", err)
+	}
+	return Event{ID: h.Get("Ce-Id"), Type: h.Get("Ce-Type"), Source: h.Get("Ce-Source"), Time: t, Data: body}.message()
+}
+
+func parseUnwrapped(h http.Header, body []byte) (*Message, error) {
+	m := &Message{
+		ID:           h.Get(headerID),
+		Data:         clone(body),
+		Subscription: h.Get(headerSubscription),
+		// The second spelling is the emulator's.
+		OrderingKey: cmp.Or(h.Get(headerOrderingKey), h.Get("X-Goog-Ordering-Key")),
+	}
+	var err error
+	if m.PublishTime, err = jsonwalk.ParseTime(h.Get(headerPublishTime)); err != nil {
+		return nil, fmt.Errorf("header x-goog-pubsub-publish-time: %w", err)
+	}
+	if m.DeliveryAttempt, err = strconv.Atoi(cmp.Or(h.Get(headerAttempt), "0")); err != nil {
+		return nil, errors.New("header x-goog-pubsub-delivery-attempt: not a whole number")
+	}
+	for name, values := range h {
+		name = strings.ToLower(name)
+		if len(values) == 0 || isTransport(name, values[0]) {
+			continue
+		}
+		if m.Attributes == nil {
+			m.Attributes = map[string]string{}
+		}
+		m.Attributes[cmp.Or(notificationNames[name], name)] = values[0]
+	}
+	return m, nil
+}
+
+// isTransport reports whether a header was added on the way, and so is not an
+// attribute. Credentials above all must not travel on with the message.
+func isTransport(name, value string) bool {
+	switch name {
+	case "accept", "accept-charset", "accept-encoding", "authorization", "connection", "content-length", "cookie",
+		"expect", "forwarded", "from", "host", "http2-settings", "keep-alive", "proxy-authorization", "te",
+		"transfer-encoding", "upgrade", "user-agent", "via", "x-cloud-trace-context":
+		return true
+	case "content-type":
+		return value == "application/x-www-form-urlencoded" // The emulator's, when no attribute sets one.
+	}
+	for _, prefix := range [...]string{"x-goog-", "x-google-", "x-forwarded-", "x-serverless-", "x-appengine-", "x-envoy-"} {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
