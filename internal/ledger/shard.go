@@ -1,0 +1,136 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"math"
+	"math/bits"
+
+	"github.com/zeebo/xxh3"
+)
+
+// A Key is 96 bits of the hash of a record's key. Among a billion keys, the
+// chance that any two collide is below one in a hundred billion.
+type Key struct {
+	hi uint64 // picks the shard by its top bits, and the slot by its bottom ones
+	lo uint32 // picks the share
+}
+
+// HashKey returns the Key for the canonical text of a record's key.
+func HashKey(text []byte) Key {
+	h := xxh3.Hash128(text)
+	return Key{h.Hi, uint32(h.Lo)}
+}
+
+// Share returns which of n shares owns the key.
+func (k Key) Share(n int) int { return int(k.lo % uint32(n)) }
+
+// Values of entry.sent that no fingerprint takes.
+const (
+	maybeAbsent  = 0 // The consumer may not have the key at all.
+	maybeChanged = 1 // The consumer has the key, with one value or another.
+)
+
+// Values of entry.row that no row takes.
+const (
+	unseen = 0              // The file has not had the key.
+	kept   = math.MaxUint32 // The file had it only in a bad record.
+	maxRow = kept - 1
+)
+
+// An entry is what is known of one key.
+type entry struct {
+	hi uint64
+	lo uint32
+	// row is where the file being planned has the key, or its place among the
+	// deletions, which follow the rows.
+	row uint32
+	// sent is the fingerprint of the record that the consumer has.
+	sent uint64
+	// next is the fingerprint that row has, or 0 for a deletion.
+	next uint64
+	// time is that of the newest file that had the key. A ledger of snapshots
+	// leaves it 0, for there the newest file has them all.
+	time int64
+}
+
+// pending reports whether the run has something to publish for the key.
+func (e *entry) pending() bool {
+	return e.row != unseen && e.row != kept && (e.next != e.sent || e.next == 0)
+}
+
+// A shard holds the keys whose top bits equal its prefix.
+type shard struct {
+	shardRef
+	prefix uint64
+	dirty  bool
+
+	entries []entry
+	// slots is an open-addressed index of entries, counted from 1. It is nil
+	// until the shard is loaded.
+	slots []uint16
+	// In a ledger of snapshots, textAt says where in texts each entry's key is.
+	textAt []uint32
+	texts  []byte
+}
+
+// reindex builds the index, with room for n entries.
+func (s *shard) reindex(n int) {
+	n = max(n, len(s.entries)) + 1
+	s.slots = make([]uint16, 1<<bits.Len(uint(n+n/2)))
+	for i := range s.entries {
+		e := &s.entries[i]
+		*s.slot(Key{e.hi, e.lo}) = uint16(i + 1)
+	}
+}
+
+// slot returns the slot that holds k, or else the empty one where it belongs.
+func (s *shard) slot(k Key) *uint16 {
+	mask := uint64(len(s.slots) - 1)
+	for i := k.hi; ; i++ {
+		slot := &s.slots[i&mask]
+		if *slot == 0 {
+			return slot
+		}
+		if e := &s.entries[*slot-1]; e.hi == k.hi && e.lo == k.lo {
+			return slot
+		}
+	}
+}
+
+// text returns the key of entry i.
+func (s *shard) text(i int) []byte {
+	b := s.texts[s.textAt[i]:]
+	return b[2:][:binary.LittleEndian.Uint16(b)]
+}
+
+// setText sets the key of entry i, which is the next one or has a key already.
+func (s *shard) setText(i int, text []byte) {
+	if i == len(s.textAt) {
+		s.textAt = append(s.textAt, 0)
+	} else if string(s.text(i)) == string(text) {
+		return
+	}
+	s.textAt[i] = uint32(len(s.texts))
+	s.texts = append(binary.LittleEndian.AppendUint16(s.texts, uint16(len(text))), text...)
+}
+
+// split divides the shard by the next bit of its keys. The lower half takes
+// over its memory.
+func (s *shard) split(maxKeys int) [2]*shard {
+	var halves [2]*shard
+	for bit := range halves {
+		halves[bit] = &shard{shardRef: shardRef{Bits: s.Bits + 1}, prefix: s.prefix<<1 | uint64(bit), dirty: true}
+	}
+	halves[0].entries, halves[1].entries = s.entries[:0], make([]entry, 0, len(s.entries))
+	for i, e := range s.entries {
+		half := halves[e.hi>>(63-s.Bits)&1]
+		if s.textAt != nil {
+			half.setText(len(half.entries), s.text(i))
+		}
+		half.entries = append(half.entries, e)
+	}
+	for _, half := range halves {
+		half.reindex(maxKeys)
+	}
+	return halves
+}
