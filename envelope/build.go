@@ -19,8 +19,8 @@ const (
 	// Push is Pub/Sub's default, a JSON envelope.
 	Push Form = iota
 	// Unwrapped has the data as its body, and the metadata and attributes as
-	// headers. Attribute keys arrive in lower case, except a bucket
-	// notification's, and those named like a transport header are left out.
+	// headers. Attribute keys arrive in lower case, and those named like a
+	// transport header are left out.
 	Unwrapped
 	// Bare is an unwrapped push with no metadata. See [Options.Unwrapped].
 	Bare

@@ -52,25 +52,13 @@ var objectTypes = map[ObjectKind]struct{ current, legacy string }{
 	ObjectMetadataUpdated: {"google.cloud.storage.object.v1.metadataUpdated", "google.storage.object.metadataUpdate"},
 }
 
-// notificationNames restores the case that a notification's attributes lose as
-// the headers of an unwrapped push.
-var notificationNames = map[string]string{
-	"notificationconfig":      "notificationConfig",
-	"eventtype":               "eventType",
-	"eventtime":               "eventTime",
-	"payloadformat":           "payloadFormat",
-	"bucketid":                "bucketId",
-	"objectid":                "objectId",
-	"objectgeneration":        "objectGeneration",
-	"overwrotegeneration":     "overwroteGeneration",
-	"overwrittenbygeneration": "overwrittenByGeneration",
-}
-
 // ObjectEvent reads the message as a bucket notification. Its error is an
 // [*Error], and wraps [ErrNotObjectEvent] if the message is something else.
 func (m *Message) ObjectEvent() (*ObjectEvent, error) {
-	attrs := m.Attributes
-	if !strings.HasPrefix(attrs["eventType"], "OBJECT_") || attrs["bucketId"] == "" || attrs["objectId"] == "" {
+	// Keys lose their case in an unwrapped push and in crj-adapter's variables.
+	attr := func(key string) string { return cmp.Or(m.Attributes[key], m.Attributes[strings.ToLower(key)]) }
+	kind := attr("eventType")
+	if !strings.HasPrefix(kind, "OBJECT_") || attr("bucketId") == "" || attr("objectId") == "" {
 		return nil, errNotObjectEvent
 	}
 	e := &ObjectEvent{Size: -1}
@@ -79,14 +67,14 @@ func (m *Message) ObjectEvent() (*ObjectEvent, error) {
 			return nil, &Error{Err: fmt.Errorf("the notification's data: %w", err)}
 		}
 	}
-	e.Kind, e.Bucket, e.Name = ObjectKind(attrs["eventType"]), attrs["bucketId"], attrs["objectId"]
+	e.Kind, e.Bucket, e.Name = ObjectKind(kind), attr("bucketId"), attr("objectId")
 	var err error
-	if generation := attrs["objectGeneration"]; generation != "" {
+	if generation := attr("objectGeneration"); generation != "" {
 		if e.Generation, err = strconv.ParseInt(generation, 10, 64); err != nil {
 			return nil, &Error{Err: errors.New("attribute objectGeneration: not a whole number")}
 		}
 	}
-	eventTime, err := jsonwalk.ParseTime(attrs["eventTime"])
+	eventTime, err := jsonwalk.ParseTime(attr("eventTime"))
 	if err != nil {
 		return nil, &Error{Err: fmt.Errorf("attribute eventTime: %w", err)}
 	}

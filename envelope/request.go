@@ -134,7 +134,7 @@ func parseUnwrapped(h http.Header, body []byte) (*Message, error) {
 		if m.Attributes == nil {
 			m.Attributes = map[string]string{}
 		}
-		m.Attributes[cmp.Or(notificationNames[name], name)] = values[0]
+		m.Attributes[name] = values[0]
 	}
 	return m, nil
 }

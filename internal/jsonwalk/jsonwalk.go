@@ -81,6 +81,19 @@ func (w *Walker) Object(visit Visitor) bool {
 	return w.err == nil
 }
 
+// Array calls read for each item of an array. It must read the item.
+func (w *Walker) Array(read func(w *Walker)) {
+	if w.err == nil && w.dec.PeekKind() != '[' {
+		w.Raw()
+		w.fail("not an array")
+	}
+	w.delimiter()
+	for w.err == nil && w.dec.PeekKind() != ']' {
+		read(w)
+	}
+	w.delimiter()
+}
+
 // Raw returns the value as it stands in the document, which it shares memory with.
 func (w *Walker) Raw() []byte {
 	if w.err != nil {
@@ -101,13 +114,19 @@ func (w *Walker) String() string { return string(w.text()) }
 // Strings reads an object of strings, giving nil for an empty one.
 func (w *Walker) Strings() map[string]string {
 	var m map[string]string
-	w.Object(func(w *Walker, name []byte) {
-		if m == nil {
-			m = map[string]string{}
-		}
-		m[string(name)] = w.String()
-	})
+	w.Object(IntoStrings(&m))
 	return m
+}
+
+// IntoStrings returns a visitor that collects string members in *m, which it
+// makes when there is one.
+func IntoStrings(m *map[string]string) Visitor {
+	return func(w *Walker, name []byte) {
+		if *m == nil {
+			*m = map[string]string{}
+		}
+		(*m)[string(name)] = w.String()
+	}
 }
 
 // Base64 reads bytes, giving nil for none.

@@ -1,0 +1,61 @@
+// Package jobenv carries a message into a Cloud Run job through environment
+// variables, and gives it back to the job exactly as it was published.
+//
+// A job calls [Load]. It reads the variables of runbridge, of crj-adapter or of
+// Nullstone's trigger, and fetches a message that was too large for them. Code
+// that loops over [Task.Messages] works the same whether or not its messages
+// are batched.
+//
+// A dispatcher uses an [Encoder]. The variables are described for other
+// languages in docs/job-contract.md.
+package jobenv
+
+import "fmt"
+
+// Cloud Run's limits on one container.
+const (
+	// MaxValueSize is the largest variable in bytes, which holds 24,576 bytes of
+	// data as base64.
+	MaxValueSize = 32768
+	// MaxArgs is the most arguments.
+	MaxArgs = 1000
+)
+
+const (
+	varID           = "PUBSUB_MESSAGE_ID"
+	varPublishTime  = "PUBSUB_PUBLISH_TIME"
+	varData         = "PUBSUB_DATA"
+	varAttrPrefix   = "PUBSUB_ATTR_"
+	varMessage      = "PUBSUB_MESSAGE"
+	varAttributes   = "PUBSUB_ATTRIBUTES"
+	varSubscription = "PUBSUB_SUBSCRIPTION"
+	varOrderingKey  = "PUBSUB_ORDERING_KEY"
+	varAttempt      = "PUBSUB_DELIVERY_ATTEMPT"
+	varPayloadURL   = "PUBSUB_PAYLOAD_URL"
+	varPayloadSum   = "PUBSUB_PAYLOAD_SHA256"
+	varBatchURL     = "PUBSUB_BATCH_URL"
+	varBatchSums    = "PUBSUB_BATCH_SHA256"
+
+	// varDelivery says which of the others hold the message, and has its exact
+	// metadata. An execution's variables are merged into the job's own, which
+	// cannot be removed, so a variable's mere presence proves nothing.
+	varDelivery = "PUBSUB_DELIVERY"
+)
+
+// The values of "form" in varDelivery.
+const (
+	formInline  = "inline"      // varMessage and varAttributes
+	formAdapter = "crj-adapter" // varData and varAttrPrefix
+	formPayload = "payload"
+	formBatch   = "batch"
+)
+
+// permanentError is an error that the same input will always give.
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+func (permanentError) Permanent() bool { return true }
+
+func permanentf(format string, args ...any) error {
+	return permanentError{fmt.Errorf("jobenv: "+format, args...)}
+}
