@@ -1,7 +1,7 @@
 // Package envelope turns the requests that Pub/Sub, Eventarc and Cloud Functions
-// send into one type, [Message], and builds such requests for tests.
+// send into one type, [Message]. Package envelopetest builds such requests.
 //
-// [ParseRequest] reads an HTTP request in any [Form]. [ParseEvent] reads an
+// [Parse] reads an HTTP request, whichever way it came. [ParseEvent] reads an
 // event that a functions framework has already taken apart. A Cloud Storage
 // event becomes the message that a bucket notification would have been, so
 // [Message.ObjectEvent] serves however the event travelled.

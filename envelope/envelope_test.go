@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/runbridge/runbridge/envelope"
+	"github.com/runbridge/runbridge/envelope/envelopetest"
 )
 
 var noon = time.Date(2026, 3, 4, 12, 0, 0, 123e6, time.UTC)
@@ -36,9 +37,11 @@ func post(body string, headers ...string) *http.Request {
 	return r
 }
 
+func parse(r *http.Request) (*envelope.Message, error) { return envelope.Parse(r.Header, r.Body, nil) }
+
 func mustParse(t *testing.T, r *http.Request, opts *envelope.Options) *envelope.Message {
 	t.Helper()
-	m, err := envelope.ParseRequest(r, opts)
+	m, err := envelope.Parse(r.Header, r.Body, opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,31 +49,31 @@ func mustParse(t *testing.T, r *http.Request, opts *envelope.Options) *envelope.
 }
 
 func TestEachFormCarriesWhatItCan(t *testing.T) {
-	for form, lose := range map[envelope.Form]func(m *envelope.Message){
-		envelope.Push:            func(m *envelope.Message) { m.Topic = "" },
-		envelope.Unwrapped:       func(m *envelope.Message) { m.Topic = "" },
-		envelope.Bare:            func(m *envelope.Message) { *m = envelope.Message{Data: m.Data} },
-		envelope.BinaryEvent:     func(*envelope.Message) {},
-		envelope.StructuredEvent: func(*envelope.Message) {},
-		envelope.LegacyEvent:     func(m *envelope.Message) { m.OrderingKey, m.DeliveryAttempt, m.Subscription = "", 0, "" },
+	for form, lose := range map[envelopetest.Form]func(m *envelope.Message){
+		envelopetest.Push:            func(m *envelope.Message) { m.Topic = "" },
+		envelopetest.Unwrapped:       func(m *envelope.Message) { m.Topic = "" },
+		envelopetest.Bare:            func(m *envelope.Message) { *m = envelope.Message{Data: m.Data} },
+		envelopetest.BinaryEvent:     func(*envelope.Message) {},
+		envelopetest.StructuredEvent: func(*envelope.Message) {},
+		envelopetest.LegacyEvent:     func(m *envelope.Message) { m.OrderingKey, m.DeliveryAttempt, m.Subscription = "", 0, "" },
 	} {
-		r, err := envelope.NewRequest(t.Context(), "/", sample(), form)
+		r, err := envelopetest.NewRequest(t.Context(), "/", sample(), form)
 		if err != nil {
 			t.Fatal(err)
 		}
 		want := sample()
 		lose(want)
-		if diff := cmp.Diff(want, mustParse(t, r, &envelope.Options{Unwrapped: form == envelope.Bare})); diff != "" {
+		if diff := cmp.Diff(want, mustParse(t, r, &envelope.Options{Unwrapped: form == envelopetest.Bare})); diff != "" {
 			t.Errorf("form %d (-want +got):\n%s", form, diff)
 		}
 	}
 }
 
 func TestObjectEventInEachForm(t *testing.T) {
-	for _, form := range []envelope.Form{envelope.Push, envelope.Unwrapped, envelope.BinaryEvent, envelope.StructuredEvent, envelope.LegacyEvent} {
+	for _, form := range []envelopetest.Form{envelopetest.Push, envelopetest.Unwrapped, envelopetest.BinaryEvent, envelopetest.StructuredEvent, envelopetest.LegacyEvent} {
 		for _, kind := range []envelope.ObjectKind{envelope.ObjectFinalized, envelope.ObjectDeleted, envelope.ObjectArchived, envelope.ObjectMetadataUpdated} {
 			want := &envelope.ObjectEvent{Kind: kind, Bucket: "b", Name: "in/a b.csv", Generation: 1<<53 + 1, Size: 9, Time: noon, Created: noon.Add(-time.Hour)}
-			r, err := envelope.NewObjectRequest(t.Context(), "/", want, form)
+			r, err := envelopetest.NewObjectRequest(t.Context(), "/", want, form)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -147,7 +150,7 @@ func TestMalformed(t *testing.T) {
 		{body: "\x0a\x01", want: "application/json", headers: []string{"ce-type", finalized, "content-type", "application/protobuf"}},
 		{body: "x", want: "publish-time", headers: []string{"x-goog-pubsub-message-id", "1", "x-goog-pubsub-publish-time", "secret"}},
 	} {
-		_, err := envelope.ParseRequest(post(tc.body, tc.headers...), nil)
+		_, err := parse(post(tc.body, tc.headers...))
 		bad, ok := errors.AsType[*envelope.Error](err)
 		if !ok || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "secret") || string(bad.Body) != tc.body {
 			t.Errorf("%.60q gave %v; want an *Error with the body, saying %q and no value", tc.body, err, tc.want)
@@ -157,7 +160,7 @@ func TestMalformed(t *testing.T) {
 
 func TestBrokenConnectionIsNotMalformed(t *testing.T) {
 	r := httptest.NewRequest(http.MethodPost, "/", iotest.ErrReader(io.ErrUnexpectedEOF))
-	_, err := envelope.ParseRequest(r, nil)
+	_, err := envelope.Parse(r.Header, r.Body, nil)
 	if _, permanent := errors.AsType[*envelope.Error](err); err == nil || permanent {
 		t.Errorf("got %#v, want a transient error", err)
 	}
@@ -183,8 +186,10 @@ func TestBodyLimit(t *testing.T) {
 	} {
 		body := new(zeros)
 		r := httptest.NewRequest(http.MethodPost, "/", io.LimitReader(body, tc.size))
-		r.ContentLength = tc.declared
-		if _, err := envelope.ParseRequest(r, &envelope.Options{Unwrapped: true}); !errors.Is(err, tc.want) || body.read > tc.mostRead {
+		if tc.declared >= 0 {
+			r.Header.Set("Content-Length", fmt.Sprint(tc.declared))
+		}
+		if _, err := envelope.Parse(r.Header, r.Body, &envelope.Options{Unwrapped: true}); !errors.Is(err, tc.want) || body.read > tc.mostRead {
 			t.Errorf("%+v: got %v after reading %d bytes", tc, err, body.read)
 		}
 	}
@@ -211,9 +216,9 @@ type plainPush struct {
 	DeliveryAttempt int    `json:"deliveryAttempt"`
 }
 
-func bodyOf(t testing.TB, m *envelope.Message, form envelope.Form) []byte {
+func bodyOf(t testing.TB, m *envelope.Message, form envelopetest.Form) []byte {
 	t.Helper()
-	r, err := envelope.NewRequest(t.Context(), "/", m, form)
+	r, err := envelopetest.NewRequest(t.Context(), "/", m, form)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -225,13 +230,13 @@ func bodyOf(t testing.TB, m *envelope.Message, form envelope.Form) []byte {
 }
 
 // Whatever parses is valid JSON, and survives being built and parsed again.
-func FuzzParseRequest(f *testing.F) {
-	for _, form := range []envelope.Form{envelope.Push, envelope.StructuredEvent, envelope.LegacyEvent} {
+func FuzzParse(f *testing.F) {
+	for _, form := range []envelopetest.Form{envelopetest.Push, envelopetest.StructuredEvent, envelopetest.LegacyEvent} {
 		f.Add(bodyOf(f, sample(), form), "")
 	}
 	f.Add([]byte(`{"bucket":"b","name":"n","size":"1","generation":2,"updated":"2020-04-23T07:38:57.230Z"}`), "google.storage.object.finalize")
 	f.Fuzz(func(t *testing.T, body []byte, eventType string) {
-		m, err := envelope.ParseRequest(post(string(body), "ce-type", eventType), nil)
+		m, err := parse(post(string(body), "ce-type", eventType))
 		if err != nil {
 			if bad, ok := errors.AsType[*envelope.Error](err); !ok || !bytes.Equal(bad.Body, body) {
 				t.Fatalf("the error does not keep the body: %v", err)
@@ -242,7 +247,7 @@ func FuzzParseRequest(f *testing.F) {
 			t.Fatal("invalid JSON was accepted")
 		}
 		_, _ = m.ObjectEvent() // It must not panic.
-		again := mustParse(t, post(string(bodyOf(t, m, envelope.StructuredEvent))), nil)
+		again := mustParse(t, post(string(bodyOf(t, m, envelopetest.StructuredEvent))), nil)
 		if diff := cmp.Diff(m, again); diff != "" {
 			t.Fatalf("(-first +again):\n%s", diff)
 		}
@@ -255,7 +260,7 @@ func BenchmarkPush(b *testing.B) {
 		m := sample()
 		m.Data = make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(m.Data)
-		body := bodyOf(b, m, envelope.Push)
+		body := bodyOf(b, m, envelopetest.Push)
 		run := func(name string, parse func(r *http.Request) error) {
 			b.Run(fmt.Sprintf("%d/%s", size, name), func(b *testing.B) {
 				reader := bytes.NewReader(body)
@@ -271,7 +276,7 @@ func BenchmarkPush(b *testing.B) {
 			})
 		}
 		run("envelope", func(r *http.Request) error {
-			_, err := envelope.ParseRequest(r, nil)
+			_, err := envelope.Parse(r.Header, r.Body, nil)
 			return err
 		})
 		// The peer is spared reading the body.

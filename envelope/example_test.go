@@ -1,7 +1,6 @@
 package envelope_test
 
 import (
-	"context"
 	"fmt"
 	"log"
 	"net/http/httptest"
@@ -10,11 +9,11 @@ import (
 	"github.com/runbridge/runbridge/envelope"
 )
 
-func ExampleParseRequest() {
+func ExampleParse() {
 	r := httptest.NewRequest("POST", "/", strings.NewReader(
 		`{"message": {"messageId": "17", "data": "eyJ0b3RhbCI6NDJ9", "attributes": {"shop": "north"}}}`))
 
-	m, err := envelope.ParseRequest(r, nil)
+	m, err := envelope.Parse(r.Header, r.Body, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -40,14 +39,4 @@ func ExampleParseEvent() {
 	}
 	fmt.Println(e.Kind, e.Bucket, e.Name, e.Generation, e.Size)
 	// Output: OBJECT_FINALIZE exports people.csv 7 352
-}
-
-func ExampleNewRequest() {
-	m := &envelope.Message{ID: "17", Data: []byte("hello"), Topic: "projects/p/topics/t"}
-	r, err := envelope.NewRequest(context.Background(), "/", m, envelope.BinaryEvent)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(r.Header.Get("ce-source"))
-	// Output: //pubsub.googleapis.com/projects/p/topics/t
 }

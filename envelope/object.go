@@ -2,6 +2,7 @@ package envelope
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -119,6 +120,19 @@ func (e Event) notification() (*Message, error) {
 	}
 	object.Time = cmp.Or(e.Time, object.Time)
 	return &Message{ID: e.ID, PublishTime: object.Time, Data: clone(e.Data), Attributes: object.attributes()}, nil
+}
+
+// Message returns the data and attributes of the bucket notification for e.
+func (e *ObjectEvent) Message() *Message {
+	resource := map[string]string{"kind": "storage#object", "bucket": e.Bucket, "name": e.Name, "generation": strconv.FormatInt(e.Generation, 10)}
+	if e.Size >= 0 {
+		resource["size"] = strconv.FormatInt(e.Size, 10)
+	}
+	if !e.Created.IsZero() {
+		resource["timeCreated"] = jsonwalk.FormatTime(e.Created)
+	}
+	data, _ := json.Marshal(resource) // A map of strings always marshals.
+	return &Message{PublishTime: e.Time, Data: data, Attributes: e.attributes()}
 }
 
 func (e *ObjectEvent) attributes() map[string]string {

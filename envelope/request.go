@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,7 +20,7 @@ const MaxBodySize = 16 << 20
 // ErrTooLarge is the cause of an [*Error] for a body over [MaxBodySize].
 var ErrTooLarge = errors.New("the request body is over the limit of 16 MiB")
 
-// Options adjusts [ParseRequest]. A nil *Options means the defaults.
+// Options adjusts [Parse]. A nil *Options means the defaults.
 type Options struct {
 	// Unwrapped says that the subscription unwraps payloads, so that a body is
 	// the message's data whatever it looks like. It is needed only when the
@@ -39,18 +38,35 @@ const (
 	headerAttempt      = "X-Goog-Pubsub-Delivery-Attempt"
 )
 
+// headers stands for http.Header. Importing net/http would double the size of a
+// job, which needs this package only for [Message].
+type headers map[string][]string
+
+func (h headers) get(canonical string) string {
+	if values := h[canonical]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
 // bodies holds buffers that no parsed message refers to.
 var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// ParseRequest reads the message in r, whichever [Form] it has.
+// Parse reads the message in a request, given its Header and Body. The request
+// may be a push, wrapped or unwrapped; a CloudEvent, in binary or structured
+// mode; or a legacy background event.
+//
+// An unwrapped push has attributes as headers. Their keys arrive in lower case,
+// and those named like a transport header are left out.
 //
 // Malformed input gives an [*Error]. Any other error is a failure to read the
 // body, which a redelivery may mend. A body that declares more than
 // [MaxBodySize] is refused unread, and no other is read past that size.
-func ParseRequest(r *http.Request, opts *Options) (*Message, error) {
+func Parse(header map[string][]string, r io.Reader, opts *Options) (*Message, error) {
+	h := headers(header)
 	buf := bodies.Get().(*bytes.Buffer)
 	defer bodies.Put(buf)
-	if err := readBody(buf, r); err != nil {
+	if err := readBody(buf, h, r); err != nil {
 		return nil, err
 	}
 	body := buf.Bytes()
@@ -60,12 +76,12 @@ func ParseRequest(r *http.Request, opts *Options) (*Message, error) {
 	switch {
 	// Unwrapped attributes are headers, so a publisher can make such a push look
 	// like a CloudEvent. It cannot set Pub/Sub's own header: test that first.
-	case r.Header.Get(headerID) != "":
-		m, err = parseUnwrapped(r.Header, body)
+	case h.get(headerID) != "":
+		m, err = parseUnwrapped(h, body)
 	case opts != nil && opts.Unwrapped:
 		m = &Message{Data: clone(body)}
-	case r.Header.Get("Ce-Type") != "":
-		m, err = parseBinary(r.Header, body)
+	case h.get("Ce-Type") != "":
+		m, err = parseBinary(h, body)
 	default:
 		m, err = parseDocument(body)
 	}
@@ -75,19 +91,20 @@ func ParseRequest(r *http.Request, opts *Options) (*Message, error) {
 	return m, nil
 }
 
-func readBody(buf *bytes.Buffer, r *http.Request) error {
+func readBody(buf *bytes.Buffer, h headers, r io.Reader) error {
 	buf.Reset()
-	if r.ContentLength > MaxBodySize {
+	declared, _ := strconv.ParseInt(cmp.Or(h.get("Content-Length"), "0"), 10, 64) // Only a hint.
+	if declared > MaxBodySize {
 		return &Error{Err: ErrTooLarge}
 	}
-	if r.Body == nil {
+	if r == nil {
 		return nil
 	}
-	buf.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
-	n, err := buf.ReadFrom(io.LimitReader(r.Body, MaxBodySize))
+	buf.Grow(int(max(declared, 0)) + bytes.MinRead)
+	n, err := buf.ReadFrom(io.LimitReader(r, MaxBodySize))
 	if err == nil && n == MaxBodySize {
 		// Reading the extra byte into buf would double its size.
-		if n, err = io.CopyN(io.Discard, r.Body, 1); n > 0 {
+		if n, err = io.CopyN(io.Discard, r, 1); n > 0 {
 			return &Error{Err: ErrTooLarge}
 		}
 	}
@@ -100,30 +117,30 @@ func readBody(buf *bytes.Buffer, r *http.Request) error {
 // clone copies b, giving nil for no bytes.
 func clone(b []byte) []byte { return append([]byte(nil), b...) }
 
-func parseBinary(h http.Header, body []byte) (*Message, error) {
-	if strings.Contains(h.Get("Content-Type"), "protobuf") {
+func parseBinary(h headers, body []byte) (*Message, error) {
+	if strings.Contains(h.get("Content-Type"), "protobuf") {
 		return nil, errors.New("the event's data is protobuf: set the trigger's event data content type to application/json")
 	}
-	t, err := jsonwalk.ParseTime(h.Get("Ce-Time"))
+	t, err := jsonwalk.ParseTime(h.get("Ce-Time"))
 	if err != nil {
 		return nil, fmt.Errorf("header ce-time: %w", err)
 	}
-	return Event{ID: h.Get("Ce-Id"), Type: h.Get("Ce-Type"), Source: h.Get("Ce-Source"), Time: t, Data: body}.message()
+	return Event{ID: h.get("Ce-Id"), Type: h.get("Ce-Type"), Source: h.get("Ce-Source"), Time: t, Data: body}.message()
 }
 
-func parseUnwrapped(h http.Header, body []byte) (*Message, error) {
+func parseUnwrapped(h headers, body []byte) (*Message, error) {
 	m := &Message{
-		ID:           h.Get(headerID),
+		ID:           h.get(headerID),
 		Data:         clone(body),
-		Subscription: h.Get(headerSubscription),
+		Subscription: h.get(headerSubscription),
 		// The second spelling is the emulator's.
-		OrderingKey: cmp.Or(h.Get(headerOrderingKey), h.Get("X-Goog-Ordering-Key")),
+		OrderingKey: cmp.Or(h.get(headerOrderingKey), h.get("X-Goog-Ordering-Key")),
 	}
 	var err error
-	if m.PublishTime, err = jsonwalk.ParseTime(h.Get(headerPublishTime)); err != nil {
+	if m.PublishTime, err = jsonwalk.ParseTime(h.get(headerPublishTime)); err != nil {
 		return nil, fmt.Errorf("header x-goog-pubsub-publish-time: %w", err)
 	}
-	if m.DeliveryAttempt, err = strconv.Atoi(cmp.Or(h.Get(headerAttempt), "0")); err != nil {
+	if m.DeliveryAttempt, err = strconv.Atoi(cmp.Or(h.get(headerAttempt), "0")); err != nil {
 		return nil, errors.New("header x-goog-pubsub-delivery-attempt: not a whole number")
 	}
 	for name, values := range h {

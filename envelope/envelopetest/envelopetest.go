@@ -1,14 +1,18 @@
-package envelope
+// Package envelopetest builds the requests that Pub/Sub, Eventarc and Cloud
+// Functions send, for testing what receives them.
+package envelopetest
 
 import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
 
+	"github.com/runbridge/runbridge/envelope"
 	"github.com/runbridge/runbridge/internal/jsonwalk"
 )
 
@@ -22,7 +26,7 @@ const (
 	// headers. Attribute keys arrive in lower case, and those named like a
 	// transport header are left out.
 	Unwrapped
-	// Bare is an unwrapped push with no metadata. See [Options.Unwrapped].
+	// Bare is an unwrapped push with no metadata. See [envelope.Options].
 	Bare
 	// BinaryEvent is a CloudEvent with its attributes in headers, as Eventarc sends it.
 	BinaryEvent
@@ -32,10 +36,20 @@ const (
 	LegacyEvent
 )
 
+const legacyPublished = "google.pubsub.topic.publish"
+
+// objectVerbs ends each kind's CloudEvent type and legacy type.
+var objectVerbs = map[envelope.ObjectKind]struct{ current, legacy string }{
+	envelope.ObjectFinalized:       {"finalized", "finalize"},
+	envelope.ObjectDeleted:         {"deleted", "delete"},
+	envelope.ObjectArchived:        {"archived", "archive"},
+	envelope.ObjectMetadataUpdated: {"metadataUpdated", "metadataUpdate"},
+}
+
 type object = map[string]any
 
 // NewRequest returns the request that delivers m to url in the given form.
-func NewRequest(ctx context.Context, url string, m *Message, form Form) (*http.Request, error) {
+func NewRequest(ctx context.Context, url string, m *envelope.Message, form Form) (*http.Request, error) {
 	if form == Unwrapped || form == Bare {
 		return newUnwrapped(ctx, url, m, form)
 	}
@@ -48,7 +62,7 @@ func NewRequest(ctx context.Context, url string, m *Message, form Form) (*http.R
 		message["attributes"] = m.Attributes
 	}
 	if form == LegacyEvent {
-		return newEvent(ctx, url, Event{ID: m.ID, Type: typeLegacyPublished, Source: m.Topic, Time: m.PublishTime}, message, form)
+		return newEvent(ctx, url, envelope.Event{ID: m.ID, Type: legacyPublished, Source: m.Topic, Time: m.PublishTime}, message, form)
 	}
 	message["messageId"], message["message_id"] = m.ID, m.ID
 	if published != "" {
@@ -64,44 +78,32 @@ func NewRequest(ctx context.Context, url string, m *Message, form Form) (*http.R
 	if form == Push {
 		return newJSON(ctx, url, "application/json", push)
 	}
-	return newEvent(ctx, url, Event{ID: m.ID, Type: typePublished, Source: pubsubService + m.Topic, Time: m.PublishTime}, push, form)
+	return newEvent(ctx, url, envelope.Event{ID: m.ID, Type: "google.cloud.pubsub.topic.v1.messagePublished", Source: "//pubsub.googleapis.com/" + m.Topic, Time: m.PublishTime}, push, form)
 }
 
 // NewObjectRequest returns the request that delivers e to url: a Cloud Storage
 // event in the three event forms, and a bucket notification in the others.
-func NewObjectRequest(ctx context.Context, url string, e *ObjectEvent, form Form) (*http.Request, error) {
+func NewObjectRequest(ctx context.Context, url string, e *envelope.ObjectEvent, form Form) (*http.Request, error) {
 	m := e.Message()
-	m.ID = fmt.Sprintf("%d-%s", e.Generation, e.Kind)
+	m.ID = fmt.Sprintf("%x", sha256.Sum256(append([]byte(e.Kind), m.Data...)))[:16]
 	bucket := "projects/_/buckets/" + e.Bucket
-	event := Event{ID: m.ID, Time: e.Time}
+	event := envelope.Event{ID: m.ID, Time: e.Time}
+	verbs, known := objectVerbs[e.Kind]
 	switch form {
 	case BinaryEvent, StructuredEvent:
-		event.Type, event.Source = objectTypes[e.Kind].current, "//storage.googleapis.com/"+bucket
+		event.Type, event.Source = "google.cloud.storage.object.v1."+verbs.current, "//storage.googleapis.com/"+bucket
 	case LegacyEvent:
-		event.Type, event.Source = objectTypes[e.Kind].legacy, bucket+"/objects/"+e.Name
+		event.Type, event.Source = "google.storage.object."+verbs.legacy, bucket+"/objects/"+e.Name
 	default:
 		return NewRequest(ctx, url, m, form)
 	}
-	if event.Type == "" {
-		return nil, fmt.Errorf("envelope: the kind %q has no event type", e.Kind)
+	if !known {
+		return nil, fmt.Errorf("envelopetest: the kind %q has no event type", e.Kind)
 	}
 	return newEvent(ctx, url, event, json.RawMessage(m.Data), form)
 }
 
-// Message returns the data and attributes of the bucket notification for e.
-func (e *ObjectEvent) Message() *Message {
-	resource := map[string]string{"kind": "storage#object", "bucket": e.Bucket, "name": e.Name, "generation": strconv.FormatInt(e.Generation, 10)}
-	if e.Size >= 0 {
-		resource["size"] = strconv.FormatInt(e.Size, 10)
-	}
-	if !e.Created.IsZero() {
-		resource["timeCreated"] = jsonwalk.FormatTime(e.Created)
-	}
-	data, _ := json.Marshal(resource) // A map of strings always marshals.
-	return &Message{PublishTime: e.Time, Data: data, Attributes: e.attributes()}
-}
-
-func newUnwrapped(ctx context.Context, url string, m *Message, form Form) (*http.Request, error) {
+func newUnwrapped(ctx context.Context, url string, m *envelope.Message, form Form) (*http.Request, error) {
 	r, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(m.Data))
 	if err != nil || form == Bare {
 		return r, err
@@ -109,15 +111,15 @@ func newUnwrapped(ctx context.Context, url string, m *Message, form Form) (*http
 	for key, value := range m.Attributes {
 		r.Header.Set(key, value)
 	}
-	setHeaders(r, headerID, m.ID, headerPublishTime, jsonwalk.FormatTime(m.PublishTime),
-		headerSubscription, m.Subscription, headerOrderingKey, m.OrderingKey)
+	setHeaders(r, "x-goog-pubsub-message-id", m.ID, "x-goog-pubsub-publish-time", jsonwalk.FormatTime(m.PublishTime),
+		"x-goog-pubsub-subscription-name", m.Subscription, "x-goog-pubsub-ordering-key", m.OrderingKey)
 	if m.DeliveryAttempt != 0 {
-		r.Header.Set(headerAttempt, strconv.Itoa(m.DeliveryAttempt))
+		r.Header.Set("x-goog-pubsub-delivery-attempt", strconv.Itoa(m.DeliveryAttempt))
 	}
 	return r, nil
 }
 
-func newEvent(ctx context.Context, url string, e Event, data any, form Form) (*http.Request, error) {
+func newEvent(ctx context.Context, url string, e envelope.Event, data any, form Form) (*http.Request, error) {
 	when := jsonwalk.FormatTime(e.Time)
 	switch form {
 	case BinaryEvent:
@@ -134,14 +136,14 @@ func newEvent(ctx context.Context, url string, e Event, data any, form Form) (*h
 		return newJSON(ctx, url, "application/cloudevents+json", event)
 	case LegacyEvent:
 		service := "storage.googleapis.com"
-		if e.Type == typeLegacyPublished {
+		if e.Type == legacyPublished {
 			service = "pubsub.googleapis.com"
 		}
 		metadata := object{"eventId": e.ID, "eventType": e.Type, "timestamp": cmp.Or(when, "0001-01-01T00:00:00Z"),
 			"resource": object{"service": service, "name": e.Source}}
 		return newJSON(ctx, url, "application/json", object{"context": metadata, "data": data})
 	}
-	return nil, fmt.Errorf("envelope: unknown form %d", form)
+	return nil, fmt.Errorf("envelopetest: unknown form %d", form)
 }
 
 func newJSON(ctx context.Context, url, contentType string, v any) (*http.Request, error) {
