@@ -11,12 +11,12 @@ source "$(dirname "$0")/common.sh"
 
 ack_seconds=120
 
-# create_expiring_bucket BUCKET DAYS
+# create_expiring_bucket BUCKET DAYS ROLE
 create_expiring_bucket() {
 	local rules
 	rules=$(mktemp)
 	printf '{"rule":[{"action":{"type":"Delete"},"condition":{"age":%d}}]}' "$2" >"$rules"
-	create_bucket "$1" "$starter" --soft-delete-duration=0 --lifecycle-file="$rules"
+	create_bucket "$1" "$starter" "$3" --soft-delete-duration=0 --lifecycle-file="$rules"
 	rm "$rules"
 }
 
@@ -25,7 +25,7 @@ create_starter "$JOB"
 # After an ambiguous start the adapter looks for the execution it may have made.
 gcloud run jobs add-iam-policy-binding "$JOB" --region="$REGION" \
 	--member="serviceAccount:$starter" --role=roles/run.viewer
-create_expiring_bucket "$PROJECT_ID-$NAME-claims" 3
+create_expiring_bucket "$PROJECT_ID-$NAME-claims" 3 roles/storage.objectUser
 
 settings="PROJECT_ID=$PROJECT_ID,DEFAULT_REGION=$REGION,ACK_DEADLINE=${ack_seconds}s"
 settings+=",DEAD_LETTER_TOPIC=$dead_letters,STATE_URL=gs://$PROJECT_ID-$NAME-claims/claims"
@@ -33,7 +33,7 @@ if [[ ${FIXED_JOB:-true} != false ]]; then
 	settings+=",JOB_NAME=$JOB"
 fi
 if [[ -n ${JOB_ACCOUNT:-} ]]; then
-	create_expiring_bucket "$PROJECT_ID-$NAME-payloads" 30
+	create_expiring_bucket "$PROJECT_ID-$NAME-payloads" 30 roles/storage.objectCreator
 	gcloud storage buckets add-iam-policy-binding "gs://$PROJECT_ID-$NAME-payloads" \
 		--member="serviceAccount:$JOB_ACCOUNT" --role=roles/storage.objectViewer
 	settings+=",PAYLOAD_URL=gs://$PROJECT_ID-$NAME-payloads/payloads"

@@ -24,12 +24,12 @@ create_account() {
 	sleep 60
 }
 
-# create_bucket BUCKET USER [FLAG...] makes a private bucket whose objects the account USER manages.
+# create_bucket BUCKET ACCOUNT ROLE [FLAG...] makes a private bucket, and gives one account a role on it.
 create_bucket() {
 	gcloud storage buckets create "gs://$1" --location="$REGION" \
-		--uniform-bucket-level-access --public-access-prevention "${@:3}"
+		--uniform-bucket-level-access --public-access-prevention "${@:4}"
 	gcloud storage buckets add-iam-policy-binding "gs://$1" \
-		--member="serviceAccount:$2" --role=roles/storage.objectUser
+		--member="serviceAccount:$2" --role="$3"
 }
 
 # create_delivery makes what every path needs: the dead letters, and the

@@ -24,7 +24,7 @@ gcloud secrets add-iam-policy-binding "$NAME-config" \
 
 if [[ -n ${STATE_BUCKET:-} ]]; then
 	# Never give this bucket a lifecycle rule: old objects are still part of the ledger.
-	create_bucket "$STATE_BUCKET" "$publisher"
+	create_bucket "$STATE_BUCKET" "$publisher" roles/storage.objectUser
 	settings+=",STATE_URL=gs://$STATE_BUCKET/ledger"
 elif [[ ${DATASTORE:-} == true ]]; then
 	gcloud projects add-iam-policy-binding "$PROJECT_ID" --condition=None \

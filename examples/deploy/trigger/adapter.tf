@@ -146,7 +146,7 @@ resource "google_storage_bucket_iam_member" "adapter" {
   for_each = local.bucket_days
 
   bucket = google_storage_bucket.adapter[each.key].name
-  role   = "roles/storage.objectUser"
+  role   = each.key == "claims" ? "roles/storage.objectUser" : "roles/storage.objectCreator"
   member = google_service_account.starter[0].member
 }
 

@@ -184,6 +184,7 @@ run "adapter_with_every_option" {
       google_storage_bucket_iam_member.job_payloads[0].bucket == "acme-orders-payloads" &&
       google_storage_bucket_iam_member.job_payloads[0].role == "roles/storage.objectViewer" &&
       google_storage_bucket_iam_member.job_payloads[0].member == "serviceAccount:job@example.com" &&
+      google_storage_bucket_iam_member.adapter["payloads"].role == "roles/storage.objectCreator" &&
       google_storage_bucket_iam_member.adapter["payloads"].member == "serviceAccount:starter@example.com"
     )
     error_message = "The adapter must write payloads, and the job read them."
