@@ -1,0 +1,130 @@
+package recordpub
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/runbridge/runbridge/internal/ledger"
+	"github.com/runbridge/runbridge/internal/records"
+)
+
+// deletedField marks a deletion.
+const deletedField = "_deleted"
+
+// A record is a mapped record: compact JSON, and where each member ends.
+type record struct {
+	json []byte
+	ends []uint32
+}
+
+// A field finds one member of a record.
+type field struct {
+	name   string
+	prefix []byte // "name":
+}
+
+func newFields(names []string) []field {
+	fields := make([]field, len(names))
+	for i, name := range names {
+		fields[i] = field{name, append(records.AppendString(nil, name), ':')}
+	}
+	return fields
+}
+
+// value returns the field's JSON value in r, or nil if r has none or null.
+func (f *field) value(r record) []byte {
+	start := uint32(1)
+	for _, end := range r.ends {
+		if value, ok := bytes.CutPrefix(r.json[start:end], f.prefix); ok {
+			if value[0] == 'n' {
+				return nil
+			}
+			return value
+		}
+		start = end + 1
+	}
+	return nil
+}
+
+// An identity tells which record a record is, and which version of it.
+type identity struct {
+	key, ignored []field
+}
+
+var (
+	errNoKey      = errors.New("the record has no key: the field is missing or empty")
+	errKeyType    = errors.New("a key must be text, a number or a boolean")
+	errKeyTooLong = fmt.Errorf("the key is over the limit of %d bytes", ledger.MaxKeyText)
+)
+
+// appendKey appends r's key fields as JSON values, each followed by a newline,
+// which no compact JSON contains. On error it names the field at fault.
+func (id *identity) appendKey(b []byte, r record) (_ []byte, field string, _ error) {
+	start := len(b)
+	for i := range id.key {
+		f := &id.key[i]
+		switch value := f.value(r); {
+		case value == nil || string(value) == `""`:
+			return b, f.name, errNoKey
+		case value[0] == '{' || value[0] == '[':
+			return b, f.name, errKeyType
+		case len(b)-start+len(value)+len(`""`+"\n") > ledger.MaxKeyText:
+			return b, f.name, errKeyTooLong
+		default:
+			b = append(append(b, value...), '\n')
+		}
+	}
+	return b, "", nil
+}
+
+// hashKey hashes what appendKey wrote, without the strings' quotes, so that 7
+// and "7" are one key.
+func hashKey(text []byte) ledger.Key {
+	bare := make([]byte, 0, 128)
+	for len(text) > 0 {
+		end := bytes.IndexByte(text, '\n')
+		value := text[:end]
+		if value[0] == '"' {
+			value = value[1 : end-1]
+		}
+		bare, text = append(append(bare, value...), '\n'), text[end+1:]
+	}
+	return ledger.HashKey(bare)
+}
+
+// keyRecord turns what appendKey wrote into a record of the key fields and,
+// with deleted set, the mark of a deletion. It reuses the memory of r.
+func (id *identity) keyRecord(r record, text []byte, deleted bool) record {
+	r.json, r.ends = r.json[:0], r.ends[:0]
+	separator := byte('{')
+	for _, f := range id.key {
+		var value []byte
+		value, text, _ = bytes.Cut(text, []byte("\n"))
+		r.json = append(append(append(r.json, separator), f.prefix...), value...)
+		r.ends, separator = append(r.ends, uint32(len(r.json))), ','
+	}
+	if deleted {
+		r.json = append(r.json, `,"`+deletedField+`":true`...)
+	}
+	r.json = append(r.json, '}')
+	return r
+}
+
+// fingerprint covers r's values, except the ignored ones, in any order.
+func (id *identity) fingerprint(r record) uint64 {
+	var sum uint64
+	start := uint32(1)
+members:
+	for _, end := range r.ends {
+		member := r.json[start:end]
+		start = end + 1
+		for i := range id.ignored {
+			if bytes.HasPrefix(member, id.ignored[i].prefix) {
+				continue members
+			}
+		}
+		sum += ledger.HashMember(member)
+	}
+	return sum
+}

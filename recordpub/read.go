@@ -1,0 +1,173 @@
+package recordpub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/runbridge/runbridge/internal/ledger"
+	"github.com/runbridge/runbridge/internal/records"
+)
+
+// verifyLimit is how much of a malformed file is read to reach its checksum.
+const verifyLimit = 64 << 20
+
+// A batch is what this task has to do with one chunk of the file.
+type batch struct {
+	good []goodRecord
+	// keyed has the key and fingerprint of each good record, if there is state.
+	keyed []ledger.Record
+	bad   []BadRecord
+	// badKeys are those keys of the bad records that could be read.
+	badKeys   []ledger.Record
+	keyUnread bool
+
+	keyTexts, labels []byte
+}
+
+type goodRecord struct {
+	index     int // in the chunk
+	labelsEnd int
+}
+
+// labelValues returns those of good record i.
+func (b *batch) labelValues(i int) []byte {
+	if i == 0 {
+		return b.labels[:b.good[0].labelsEnd]
+	}
+	return b.labels[b.good[i-1].labelsEnd:b.good[i].labelsEnd]
+}
+
+// firstRead reads the file to its end, copying its bytes to tap. It counts the
+// records and reports the bad ones, and passes each chunk on in file order.
+func (r *run) firstRead(ctx context.Context, content *Content, tap io.Writer, emit func(*records.Chunk, *batch) error) error {
+	var read byteCount
+	var emitErr error
+	err := r.scan(ctx, io.TeeReader(content, io.MultiWriter(&read, tap)), content.Encoding, true, func(c *records.Chunk, b *batch) error {
+		r.result.Read += int64(len(b.good) + len(b.bad))
+		r.result.Bad += int64(len(b.bad))
+		r.keyUnread = r.keyUnread || b.keyUnread
+		for _, bad := range b.bad {
+			if len(r.result.BadRecords) < keptBadRecords {
+				r.result.BadRecords = append(r.result.BadRecords, bad)
+			}
+			if r.opts.OnBadRecord != nil {
+				r.opts.OnBadRecord(r.src, bad)
+			}
+		}
+		r.progress(Progress{Done: read.Load(), Total: content.Size})
+		emitErr = emit(c, b)
+		return emitErr
+	})
+	if errors.Is(err, records.ErrEmpty) {
+		return skipEmpty
+	}
+	if err != nil && emitErr == nil && ctx.Err() == nil && !r.src.Once {
+		// A source verifies its checksum at its end. Bytes that were damaged on
+		// the way look like a malformed file, but are worth a retry.
+		if _, readErr := io.Copy(io.Discard, io.LimitReader(content, verifyLimit)); readErr != nil {
+			return fmt.Errorf("reading: %w", readErr)
+		}
+	}
+	return err
+}
+
+type byteCount struct{ atomic.Int64 }
+
+func (n *byteCount) Write(p []byte) (int, error) {
+	n.Add(int64(len(p)))
+	return len(p), nil
+}
+
+// scan maps and sorts the file's records on all cores, and emits them in order.
+func (r *run) scan(ctx context.Context, file io.Reader, encoding string, fingerprints bool, emit func(*records.Chunk, *batch) error) error {
+	opts := r.read
+	opts.Name, opts.ContentEncoding = r.src.Name, encoding
+	return records.Scan(ctx, file, &opts, func(c *records.Chunk, b *batch) { r.prepare(c, b, fingerprints) }, emit)
+}
+
+// prepare fills b from c. It depends on nothing else that changes.
+func (r *run) prepare(c *records.Chunk, b *batch, fingerprints bool) {
+	*b = batch{good: b.good[:0], keyed: b.keyed[:0], bad: b.bad[:0], badKeys: b.badKeys[:0], keyTexts: b.keyTexts[:0], labels: b.labels[:0]}
+	for _, bad := range c.Bad {
+		r.addBad(b, record{bad.Partial, bad.Ends}, BadRecord{bad.Line, bad.Field, bad.Reason})
+	}
+	for i := range c.Len() {
+		rec, labelsStart := record{c.Record(i), c.Ends(i)}, len(b.labels)
+		keyed, field, err := r.check(b, rec)
+		if err != nil {
+			b.labels = b.labels[:labelsStart]
+			r.addBad(b, rec, BadRecord{c.Line(i), field, err.Error()})
+			continue
+		}
+		if !r.owns(keyed.Key, rec.json, b.labels[labelsStart:]) {
+			b.labels = b.labels[:labelsStart]
+			continue
+		}
+		b.good = append(b.good, goodRecord{i, len(b.labels)})
+		if r.identity != nil && fingerprints {
+			keyed.Fingerprint = r.identity.fingerprint(rec)
+			b.keyed = append(b.keyed, keyed)
+		}
+	}
+	slices.SortStableFunc(b.bad, func(x, y BadRecord) int { return x.Line - y.Line })
+}
+
+// check reads rec's key, and appends its labels to b's. On error it names the
+// field at fault, if one is.
+func (r *run) check(b *batch, rec record) (keyed ledger.Record, field string, err error) {
+	if len(rec.json) > r.maxRecord {
+		return keyed, "", fmt.Errorf("the record has %d bytes, and at most %d fit in a Pub/Sub message", len(rec.json), r.maxRecord)
+	}
+	if b.labels, field, err = r.labels.appendValues(b.labels, rec); err != nil || r.identity == nil {
+		return keyed, field, err
+	}
+	return r.readKey(b, rec)
+}
+
+func (r *run) readKey(b *batch, rec record) (keyed ledger.Record, field string, err error) {
+	start := len(b.keyTexts)
+	if b.keyTexts, field, err = r.identity.appendKey(b.keyTexts, rec); err != nil {
+		return keyed, field, err
+	}
+	text := b.keyTexts[start:]
+	return ledger.Record{Key: hashKey(text), Text: text}, "", nil
+}
+
+// addBad adds a bad record, of which rec is the part that can be trusted. The
+// task that owns its key reports it, and every task if there is no telling.
+func (r *run) addBad(b *batch, rec record, bad BadRecord) {
+	share := r.opts.Share
+	if r.identity == nil {
+		if bad.Line%share.Count != share.Index {
+			return
+		}
+	} else if keyed, _, err := r.readKey(b, rec); err != nil {
+		b.keyUnread = true
+	} else if keyed.Key.Share(share.Count) == share.Index {
+		b.badKeys = append(b.badKeys, keyed)
+	} else {
+		return
+	}
+	b.bad = append(b.bad, bad)
+}
+
+// owns reports whether a good record is in this task's share. With no state
+// there is no key, so the record's ordering key decides, which keeps its order,
+// or else its content.
+func (r *run) owns(key ledger.Key, json, labelValues []byte) bool {
+	share := r.opts.Share
+	switch {
+	case share.Count == 1:
+		return true
+	case r.identity != nil:
+	case r.cfg.Topic.OrderingKey != "":
+		key = ledger.HashKey(r.labels.orderingValue(labelValues))
+	default:
+		key = ledger.HashKey(json)
+	}
+	return key.Share(share.Count) == share.Index
+}
