@@ -18,6 +18,7 @@ import (
 
 	"github.com/runbridge/runbridge/envelope"
 	"github.com/runbridge/runbridge/internal/jsonwalk"
+	"github.com/runbridge/runbridge/internal/permanent"
 )
 
 // A Var is an environment variable.
@@ -97,7 +98,7 @@ func (e Encoder) Encode(ctx context.Context, m *envelope.Message) ([]Var, error)
 	}
 
 	if e.Payloads == nil {
-		return nil, permanentf("%s: set a payload store (PAYLOAD_URL) to carry larger messages", env.overflow)
+		return nil, permanent.Errorf("jobenv: %s: set a payload store (PAYLOAD_URL) to carry larger messages", env.overflow)
 	}
 	url, sum, err := e.store(ctx, rand.Text()+".json", m)
 	if err != nil {
@@ -110,7 +111,7 @@ func (e Encoder) Encode(ctx context.Context, m *envelope.Message) ([]Var, error)
 // an execution of len(tasks) tasks. It needs a payload store.
 func (e Encoder) EncodeBatch(ctx context.Context, tasks [][]*envelope.Message) ([]Var, error) {
 	if e.Payloads == nil || len(tasks) == 0 || len(tasks) > MaxBatchTasks {
-		return nil, permanentf("a batch needs a payload store and 1 to %d tasks", MaxBatchTasks)
+		return nil, permanent.Errorf("jobenv: a batch needs a payload store and 1 to %d tasks", MaxBatchTasks)
 	}
 	for _, m := range slices.Concat(tasks...) {
 		if err := Check(m); err != nil {
@@ -138,12 +139,12 @@ func (e Encoder) EncodeBatch(ctx context.Context, tasks [][]*envelope.Message) (
 func Check(m *envelope.Message) error {
 	for _, s := range [...]string{m.ID, m.OrderingKey, m.Subscription, m.Topic} {
 		if !utf8.ValidString(s) {
-			return permanentf("the message's id, ordering key, subscription or topic is not UTF-8")
+			return permanent.Errorf("jobenv: the message's id, ordering key, subscription or topic is not UTF-8")
 		}
 	}
 	for key, value := range m.Attributes {
 		if !utf8.ValidString(key) || !utf8.ValidString(value) {
-			return permanentf("attribute %.100q is not UTF-8: send bytes as the message's data", key)
+			return permanent.Errorf("jobenv: attribute %.100q is not UTF-8: send bytes as the message's data", key)
 		}
 	}
 	return nil

@@ -10,8 +10,6 @@
 // languages in docs/job-contract.md.
 package jobenv
 
-import "fmt"
-
 // Cloud Run's limits on one container.
 const (
 	// MaxValueSize is the largest variable in bytes, which holds 24,576 bytes of
@@ -49,13 +47,3 @@ const (
 	formPayload = "payload"
 	formBatch   = "batch"
 )
-
-// permanentError is an error that the same input will always give.
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
-func (permanentError) Permanent() bool { return true }
-
-func permanentf(format string, args ...any) error {
-	return permanentError{fmt.Errorf("jobenv: "+format, args...)}
-}
