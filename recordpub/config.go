@@ -2,7 +2,6 @@ package recordpub
 
 import (
 	"net/url"
-	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -35,7 +34,7 @@ type Config struct {
 // With neither Subject nor BatchSize, a message is one bare record. Otherwise
 // it is {"gobits":[{...}],"<Subject>":[records]}.
 type Topic struct {
-	// ID is the topic's id, or its full name.
+	// ID is the topic's id. YAML may give its full name, which sets ProjectID too.
 	ID        string
 	ProjectID string
 
@@ -60,10 +59,7 @@ type Topic struct {
 // Name returns the topic's full name, projects/P/topics/T, or "" if the topic
 // or its project is not set.
 func (t *Topic) Name() string {
-	switch {
-	case strings.HasPrefix(t.ID, "projects/"):
-		return t.ID
-	case t.ID == "" || t.ProjectID == "":
+	if t.ID == "" || t.ProjectID == "" {
 		return ""
 	}
 	return "projects/" + t.ProjectID + "/topics/" + t.ID
@@ -134,8 +130,8 @@ func (s *State) URL() string {
 
 // Files chooses files by name. A file must pass every rule that is set.
 type Files struct {
-	// Include and Exclude are globs, in which ** crosses folders. One with no
-	// "/" is matched against the last part of the name.
+	// Include and Exclude are globs that ignore case, and in which ** crosses
+	// folders. One with no "/" is matched against the last part of the name.
 	Include []string
 	Exclude []string
 	// OnlyPrefix (prefix_filter) skips the names that do not begin with it,

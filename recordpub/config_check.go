@@ -26,11 +26,9 @@ func (c *Config) validate() error {
 
 func (c *Config) validateTopic() error {
 	t := &c.Topic
-	parts := strings.Split(t.ID, "/")
-	fullName := len(parts) == 4 && parts[0] == "projects" && parts[2] == "topics" && !slices.Contains(parts, "")
 	switch batch := t.BatchSettings; {
-	case len(parts) > 1 && !fullName:
-		return c.errorf("topic.id", "%q is neither a topic's id nor projects/PROJECT/topics/ID", t.ID)
+	case strings.Contains(t.ID, "/"):
+		return c.errorf("topic.id", "%q is not a topic's id", t.ID)
 	case strings.Contains(t.ProjectID, "/"):
 		return c.errorf("topic.project_id", "%q is not a project's id", t.ProjectID)
 	case t.Subject == "gobits" || len(t.Subject) > maxAttributeValue || !utf8.ValidString(t.Subject):

@@ -123,7 +123,11 @@ func (c *Config) decode() error {
 	}
 	maps.Copy(topic, eitherPlace)
 	maps.Copy(top, eitherPlace)
-	return yamlconf.Decode(c.root, "", top)
+	err := yamlconf.Decode(c.root, "", top)
+	if parts := strings.Split(t.ID, "/"); len(parts) == 4 && parts[0] == "projects" && parts[2] == "topics" && !slices.Contains(parts, "") {
+		t.ProjectID, t.ID = parts[1], parts[3]
+	}
+	return err
 }
 
 func (c *Config) decodeState(n *yaml.Node) error {

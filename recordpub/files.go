@@ -16,10 +16,11 @@ import (
 // skipReason says why the file with this name is not to be read, or "".
 func (f *Files) skipReason(name string) string {
 	matches := func(glob string) bool {
+		subject := name
 		if !strings.Contains(glob, "/") {
-			return doublestar.MatchUnvalidated(glob, path.Base(name))
+			subject = path.Base(name)
 		}
-		return doublestar.MatchUnvalidated(glob, name)
+		return doublestar.MatchUnvalidated(strings.ToLower(glob), strings.ToLower(subject))
 	}
 	switch excluded := slices.IndexFunc(f.Exclude, matches); {
 	case strings.HasSuffix(name, "/") || strings.HasSuffix(name, "_$folder$"):

@@ -2,10 +2,14 @@ package loopback
 
 import (
 	"context"
+	"errors"
+	"io"
 
 	"cloud.google.com/go/storage"
 	"github.com/fsouza/fake-gcs-server/fakestorage"
 	"google.golang.org/api/option"
+
+	"github.com/runbridge/runbridge/envelope"
 )
 
 // Storage is an in-process Cloud Storage server and a real client of it.
@@ -39,4 +43,15 @@ func NewStorage(buckets ...string) (*Storage, error) {
 func (s *Storage) Close() error {
 	defer s.Server.Stop()
 	return s.Client.Close()
+}
+
+// Upload stores an object, and returns the event that announces it.
+func (s *Storage) Upload(ctx context.Context, bucket, name string, content io.Reader) (*envelope.ObjectEvent, error) {
+	w := s.Client.Bucket(bucket).Object(name).NewWriter(ctx)
+	_, err := io.Copy(w, content)
+	if err = errors.Join(err, w.Close()); err != nil {
+		return nil, err
+	}
+	a := w.Attrs()
+	return &envelope.ObjectEvent{Kind: envelope.ObjectFinalized, Bucket: bucket, Name: name, Generation: a.Generation, Size: a.Size, Time: a.Created}, nil
 }
