@@ -115,7 +115,7 @@ func (j *Jobs) lead(ctx context.Context, t *target, b *batch, until time.Time) {
 	defer onDrain(ctx, b.hurry)()
 	<-b.window.Done()
 	// The batch stays open meanwhile, so batches grow when quota is short.
-	b.err = j.pacer.wait(ctx, t.location, until)
+	b.err = j.pacer.wait(ctx, t, until)
 	j.batcher.seal(b)
 	if b.err == nil {
 		b.err = errors.New("the start of the message's batch panicked")

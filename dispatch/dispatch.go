@@ -32,10 +32,15 @@ type Func func(ctx context.Context, m *envelope.Message) error
 
 // Permanent marks err as one that a redelivery cannot mend, so that returning
 // it rejects the message. Permanent(nil) is nil.
-func Permanent(err error) error { return permanent.Wrap(err) }
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanent.Wrap(err)
+}
 
-// IsPermanent reports whether err, or an error that it wraps, has a method
-// Permanent() bool that returns true.
+// IsPermanent reports whether err rejects a message. An error of any package
+// can say so with a method Permanent() bool; the outermost that has one decides.
 func IsPermanent(err error) bool { return permanent.Is(err) }
 
 // An Outcome is what became of a delivery.

@@ -88,7 +88,7 @@ func NewJobs(runner Runner, config JobsConfig) (*Jobs, error) {
 	j := &Jobs{runner: runner, router: router, payloads: config.Payloads, searcher: &searcher{runner: runner}, logger: cmp.Or(config.Logger, slog.Default())}
 	j.claims = (&DedupeOptions{config.Claims, config.Window, j.logger}).book()
 	if !config.Unpaced {
-		j.pacer = &pacer{perMinute: cmp.Or(config.RunsPerMinute, DefaultRunsPerMinute)}
+		j.pacer = &pacer{perMinute: cmp.Or(config.RunsPerMinute, DefaultRunsPerMinute), quotas: map[string]*quota{}}
 	}
 	return j, nil
 }
@@ -174,7 +174,7 @@ func (j *Jobs) startAlone(ctx context.Context, t *target, m *envelope.Message, c
 	if request.Env, err = (jobenv.Encoder{Variables: t.route.Variables, Payloads: j.payloads}).Encode(storing, m); err != nil {
 		return "", err
 	}
-	if err := j.pacer.wait(ctx, t.location, until); err != nil {
+	if err := j.pacer.wait(ctx, t, until); err != nil {
 		return "", err
 	}
 	deadline, err := c.Hold(ctx, runTimeout)

@@ -14,39 +14,61 @@ import (
 type pacer struct {
 	perMinute int
 
-	mu       sync.Mutex
-	limiters map[string]*rate.Limiter
+	mu     sync.Mutex
+	quotas map[string]*quota // by location
 }
 
-// wait returns when an execution may start, or at once if that is after until.
-// Waiting beats a nack, a few of which slow a whole push subscription.
-func (p *pacer) wait(ctx context.Context, location string, until time.Time) error {
+type quota struct {
+	// all allows a minute's burst, since a message gains nothing by waiting.
+	all *rate.Limiter
+	// A batch does gain, for it grows. Batches are kept within the quota in every
+	// minute, burst included, or a short window would use it up on tiny ones.
+	batches *rate.Limiter
+}
+
+// wait returns when t may start, or at once if that is after until. Waiting
+// beats a nack, a few of which slow a whole push subscription.
+func (p *pacer) wait(ctx context.Context, t *target, until time.Time) error {
 	if p == nil {
 		return nil
 	}
-	limiter := p.limiter(location)
+	q := p.quota(t.location)
+	var err error
+	if t.route.Batch != nil {
+		err = await(ctx, q.batches, until)
+	}
+	if err == nil {
+		err = await(ctx, q.all, until)
+	}
+	if err != nil {
+		return fmt.Errorf("over %d starts a minute in %s: batch more, or raise the ack deadline or the quota: %w", p.perMinute, t.location, err)
+	}
+	return nil
+}
+
+func await(ctx context.Context, limiter *rate.Limiter, until time.Time) error {
 	if limiter.Allow() {
 		return nil
 	}
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	defer onDrain(ctx, cancel)()
-	if err := limiter.Wait(ctx); err != nil {
-		return fmt.Errorf("over %d starts a minute in %s: batch the route, or raise the ack deadline or the quota: %w", p.perMinute, location, err)
-	}
-	return nil
+	return limiter.Wait(ctx)
 }
 
-func (p *pacer) limiter(location string) *rate.Limiter {
+func (p *pacer) quota(location string) *quota {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.limiters[location] == nil {
-		if p.limiters == nil {
-			p.limiters = map[string]*rate.Limiter{}
+	if p.quotas[location] == nil {
+		// Messages can name any region. An unused quota is as good as none.
+		maps.DeleteFunc(p.quotas, func(_ string, q *quota) bool { return isFull(q.all) && isFull(q.batches) })
+		burst := max(p.perMinute/20, 1)
+		p.quotas[location] = &quota{
+			all:     rate.NewLimiter(rate.Limit(p.perMinute)/60, p.perMinute),
+			batches: rate.NewLimiter(rate.Limit(max(p.perMinute-burst, 1))/60, burst),
 		}
-		// Messages can name any region. A full limiter is as good as none.
-		maps.DeleteFunc(p.limiters, func(_ string, l *rate.Limiter) bool { return l.Tokens() >= float64(p.perMinute) })
-		p.limiters[location] = rate.NewLimiter(rate.Limit(p.perMinute)/60, p.perMinute)
 	}
-	return p.limiters[location]
+	return p.quotas[location]
 }
+
+func isFull(l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) }
