@@ -55,8 +55,11 @@ type Conversion struct {
 	line int
 }
 
-// maxFields stops aliases that refer to themselves or multiply.
-const maxFields = 100_000
+// These stop aliases that multiply or refer to themselves.
+const (
+	maxFields = 100_000
+	maxDepth  = 100
+)
 
 // UnmarshalYAML reads a format section. Its errors, and those of a later
 // [Compile], give the line.
@@ -68,7 +71,6 @@ func (s *Spec) UnmarshalYAML(n *yaml.Node) (err error) {
 type specDecoder struct{ fields int }
 
 func (d *specDecoder) spec(n *yaml.Node, path string, depth int) (Spec, error) {
-	const maxDepth = 100
 	pairs, err := yamlconf.Pairs(n, path)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,198 @@
+package convert
+
+import (
+	"bytes"
+	"unicode/utf8"
+
+	"github.com/runbridge/runbridge/internal/rawjson"
+)
+
+// Locale says how a file writes numbers. Zero marks are unknown.
+type Locale struct {
+	Decimal, Thousands rune
+	// Semicolons is set for a file separated by them, as spreadsheets save
+	// one where the decimal mark is a comma.
+	Semicolons bool
+}
+
+// decimal returns the decimal mark that the settings give or imply.
+func (l Locale) decimal() rune {
+	switch {
+	case l.Decimal != 0:
+		return l.Decimal
+	case l.Thousands == '.':
+		return ','
+	case l.Thousands == ',':
+		return '.'
+	}
+	return 0
+}
+
+// Numeric returns a step that gives a JSON number with no digit lost. It keeps
+// its column's habit at the given index. A decimal mark overrides the file's.
+func Numeric(habit int, decimal rune) Step {
+	return func(c *Context, v Value) Value {
+		if v.Kind == rawjson.Number {
+			return c.exact(v)
+		}
+		locale := c.Locale
+		if decimal != 0 {
+			locale = Locale{Decimal: decimal}
+		}
+		// Most numbers are JSON already, and only lose their trailing zeros.
+		mark := locale.decimal()
+		if short, whole, places, ok := plainNumber(v.Bytes); ok && (places == 0 || mark == '.') {
+			return Value{Bytes: short, Kind: rawjson.Number}
+		} else if ok && mark == 0 && (places != 3 || whole > 3) && *c.habit(habit)&decimalPoint != 0 {
+			return Value{Bytes: short, Kind: rawjson.Number}
+		}
+		return c.written(v, locale, habit)
+	}
+}
+
+// written reads a number as people write one.
+func (c *Context) written(v Value, locale Locale, habit int) Value {
+	text := trim(v.Bytes)
+	if len(text) == 0 {
+		return null
+	}
+	var n numeral
+	if !v.IsString() || !c.scan(&n, text, locale.Thousands) {
+		return refuse(v, "is not a number")
+	}
+	mark := locale.decimal()
+	guess := mark == 0
+	if guess && n.twoReadings() && locale.Thousands == 0 {
+		if n.last == ',' || !c.trustPoint(habit) {
+			return refuse(v, `can be %s or %s.%s: set decimal to "." or ","`, n.digits, n.digits[:n.lastAt], n.digits[n.lastAt:])
+		}
+		mark, guess = '.', false
+	} else if guess {
+		mark = n.likelyDecimal()
+	}
+	if !n.setDecimal(mark) {
+		if locale.decimal() != 0 {
+			return refuse(v, "is not a number when decimal is %q", string(mark))
+		}
+		return refuse(v, "is not a number")
+	}
+	if guess && !c.learnMark(&n, mark, habit) {
+		return refuse(v, `has a decimal comma, but an earlier number like 1.234 was read with a decimal point: set decimal`)
+	}
+	return c.write(&n)
+}
+
+// trustPoint reports whether the point of a number like 1.234 is its decimal
+// mark. It is, as in JSON, unless the file gives reason for doubt.
+func (c *Context) trustPoint(habit int) bool {
+	c.Unsure = true
+	own, file := *c.habit(habit), *c.habit(0)
+	switch {
+	case own&decimalComma != 0:
+		return false
+	case own&decimalPoint != 0:
+		return true
+	case file&decimalComma != 0 || c.Locale.Semicolons && file&decimalPoint == 0:
+		return false
+	}
+	c.Habits[habit] |= assumedPoint
+	return true
+}
+
+// learnMark notes the decimal mark that n has or implies. It reports false if
+// that contradicts what was assumed for the column.
+func (c *Context) learnMark(n *numeral, mark rune, habit int) bool {
+	if n.last != '.' && n.last != ',' {
+		return true
+	}
+	flag := byte(decimalPoint)
+	if mark == ',' {
+		flag = decimalComma
+	}
+	*c.habit(habit) |= flag
+	c.Habits[0] |= flag
+	return mark == '.' || c.Habits[habit]&assumedPoint == 0
+}
+
+// Integer refuses a number that has a fraction.
+func Integer(_ *Context, v Value) Value {
+	if bytes.IndexByte(v.Bytes, '.') >= 0 || bytes.Contains(v.Bytes, []byte("e-")) {
+		return refuse(v, "is not a whole number, as dtype requires")
+	}
+	return v
+}
+
+// Infer makes a number of text that is a JSON number, once the file's own
+// decimal and thousands marks are allowed for.
+func Infer(c *Context, v Value) Value {
+	if v.Kind != rawjson.Plain && v.Kind != rawjson.Text {
+		return v
+	}
+	mark := c.Locale.decimal()
+	if rawjson.IsNumber(v.Bytes) && (mark != ',' || bytes.IndexByte(v.Bytes, '.') < 0) {
+		return Value{Bytes: v.Bytes, Kind: rawjson.Number}
+	}
+	if mark != ',' && c.Locale.Thousands == 0 {
+		return v
+	}
+	if mark == 0 {
+		mark = '.'
+	}
+	start := len(c.Arena)
+	for _, r := range string(v.Bytes) {
+		switch r {
+		case c.Locale.Thousands:
+		case mark:
+			c.Arena = append(c.Arena, '.')
+		case '.':
+			return v
+		default:
+			c.Arena = utf8.AppendRune(c.Arena, r)
+		}
+	}
+	var n numeral
+	if rawjson.IsNumber(c.Arena[start:]) && c.scan(&n, v.Bytes, c.Locale.Thousands) && n.setDecimal(mark) {
+		return c.since(start, rawjson.Number)
+	}
+	return v
+}
+
+// exact gives the shortest plain spelling of a number that has no grouping, so
+// that a comma can only be its decimal mark.
+func (c *Context) exact(v Value) Value {
+	if short, _, _, ok := plainNumber(v.Bytes); ok {
+		return Value{Bytes: short, Kind: rawjson.Number}
+	}
+	var n numeral
+	if !c.scan(&n, trim(v.Bytes), 0) || n.marks > 1 || n.last != 0 && n.last != '.' && n.last != ',' || !n.setDecimal(n.last) {
+		return refuse(v, "is not a number")
+	}
+	return c.write(&n)
+}
+
+// plainNumber recognises a JSON number that has no exponent and is not minus
+// zero. It returns it without trailing zeros, and counts its digits before and
+// after the point.
+func plainNumber(b []byte) (short []byte, whole, places int, ok bool) {
+	start := 0
+	if rawjson.At(b, 0) == '-' {
+		start = 1
+	}
+	point := rawjson.DigitsEnd(b, start)
+	if whole = point - start; whole == 0 || whole > 1 && b[start] == '0' {
+		return nil, 0, 0, false
+	}
+	end := len(b)
+	if point < end {
+		if places = end - point - 1; b[point] != '.' || places == 0 || rawjson.DigitsEnd(b, point+1) != end {
+			return nil, 0, 0, false
+		}
+		for b[end-1] == '0' {
+			end--
+		}
+		if end == point+1 {
+			end = point
+		}
+	}
+	return b[:end], whole, places, string(b[:end]) != "-0"
+}
