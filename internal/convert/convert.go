@@ -148,6 +148,14 @@ func Trim(_ *Context, v Value) Value {
 	return v
 }
 
+// String makes text of a number or a boolean.
+func String(_ *Context, v Value) Value {
+	if !v.IsString() {
+		v.Kind = rawjson.Text
+	}
+	return v
+}
+
 // Prefix returns a step that puts prefix before the value's text.
 func Prefix(prefix string) Step {
 	plain := rawjson.PlainEnd([]byte(prefix), 0) == len(prefix)

@@ -1,0 +1,265 @@
+package records
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/runbridge/runbridge/internal/mapping"
+	"github.com/runbridge/runbridge/internal/rawjson"
+	"github.com/runbridge/runbridge/recordpub/reader"
+)
+
+// A sample is the first rows of a table that are not blank, from any format.
+type sample struct {
+	rows   []sampleRow
+	size   int  // roughly, in bytes
+	sheet  bool // rows have no width of their own, as delimited ones do
+	header int  // an index in rows, past its end if there is none there, or -1 for no header
+	unsure bool // the header looks like a record
+}
+
+type sampleRow struct {
+	cells  []rawjson.Value
+	line   int
+	index  int // as the header setting counts rows
+	filled int // cells that are not blank
+	extent int // cells up to the last of them
+
+	// For delimited text:
+	end                  int
+	stray, spaced, tight bool // as in splitter
+}
+
+// The most that a sample holds once it has the header.
+const (
+	sampleRows = 100
+	sampleSize = 1 << 20
+)
+
+func (s *sample) add(row sampleRow, cells []rawjson.Value) {
+	row.cells = cloneCells(cells)
+	for i, c := range cells {
+		if s.size += 32 + len(c.Bytes); !isBlank(cells[i : i+1]) {
+			row.filled, row.extent = row.filled+1, i+1
+		}
+	}
+	s.rows = append(s.rows, row)
+}
+
+func (s *sample) full(opts *reader.CSV) bool {
+	n := len(s.rows)
+	if n < 3 || opts.Header != nil && s.rows[n-3].index < *opts.Header {
+		return false
+	}
+	return n >= sampleRows || s.size >= sampleSize
+}
+
+// findHeader sets header: by the settings, else by the names that the caller
+// wants, else by the shape of the rows.
+func (s *sample) findHeader(opts *Options) {
+	switch csv := &opts.CSV; {
+	case csv.Header != nil:
+		for s.header < len(s.rows) && s.rows[s.header].index < *csv.Header {
+			s.header++
+		}
+	case csv.NoHeader || len(csv.Names) > 0:
+		s.header = -1
+	case len(s.rows) > 0:
+		s.header = s.afterTitles()
+		wanted := looseSet(opts.wanted())
+		best := s.rows[s.header].matches(wanted)
+		for i := 0; i < len(s.rows) && best < len(wanted); i++ {
+			// A record that happens to hold a wanted name is not a header.
+			if n := s.rows[i].matches(wanted); n > best && (i < s.header || s.canBeHeader(i, n)) {
+				s.header, best = i, n
+			}
+		}
+		s.unsure = best == 0 && s.looksLikeRecord(s.header)
+	}
+}
+
+func (s *sample) canBeHeader(i, matches int) bool {
+	return matches > 1 || s.rows[i].isLabels() && (s.rows[i].filled > s.rows[s.header].filled || s.contrast(i))
+}
+
+// loose returns the same text for names that differ only as [mapping.Fold]
+// allows, or in how their words are joined.
+func loose(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == ' ' || r == '_' || r == '-' {
+			return -1
+		}
+		return r
+	}, mapping.Fold(name))
+}
+
+func looseSet(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[loose(name)] = true
+	}
+	return set
+}
+
+// matches counts the wanted names that the row has.
+func (r *sampleRow) matches(wanted map[string]bool) int {
+	if len(wanted) == 0 {
+		return 0
+	}
+	found := map[string]bool{}
+	for _, c := range r.cells {
+		if name := loose(string(c.Bytes)); wanted[name] {
+			found[name] = true
+		}
+	}
+	return len(found)
+}
+
+// afterTitles returns the first row that is not a title. Mistaking the header
+// for a title would lose a record in silence, so a row is a title only on good
+// evidence; otherwise it is the header, and wider rows are reported.
+func (s *sample) afterTitles() int {
+	width := s.usualWidth()
+	h := 0
+	for h < len(s.rows) && s.isNarrow(&s.rows[h], width) {
+		h++
+	}
+	if h == 0 || h == len(s.rows) || !s.rows[h].isLabels() {
+		return s.narrowHeader(h)
+	}
+	above, head, below := &s.rows[h-1], &s.rows[h], s.rows[h+1:]
+	uniform := len(below) > 0
+	for _, row := range below {
+		uniform = uniform && (s.sheet || len(row.cells) == len(head.cells))
+	}
+	gap := head.line > above.line+1
+	padded := s.sheet || len(above.cells) >= width
+	prose := bytes.ContainsAny(bytes.TrimSpace(above.cells[0].Bytes), " :#")
+	if gap || s.contrast(h) || 2*above.filled <= width && (padded || uniform && (width > 2 || prose)) {
+		return h
+	}
+	return s.narrowHeader(h)
+}
+
+// narrowHeader picks the header among the first n rows, all narrower than the
+// records: one with several labels under one-cell titles, or else the first.
+func (s *sample) narrowHeader(n int) int {
+	for i := n - 1; i > 0 && n < len(s.rows); i-- {
+		if s.rows[i].filled > 1 && s.rows[i].isLabels() && s.rows[i-1].filled == 1 && s.rows[0].filled == 1 {
+			return i
+		}
+	}
+	return 0
+}
+
+// usualWidth returns the commonest extent among rows that have several cells,
+// or 1 if such rows are the exception.
+func (s *sample) usualWidth() int {
+	votes, width, wide, narrow := map[int]int{}, 1, 0, 0
+	for _, row := range s.rows {
+		if row.filled > 1 {
+			votes[row.extent]++
+			if votes[row.extent] > votes[width] || votes[row.extent] == votes[width] && row.extent > width && row.isLabels() {
+				width = row.extent
+			}
+		}
+		if len(row.cells) > 1 {
+			wide++
+		} else if wide > 0 && !s.sheet {
+			narrow++
+		}
+	}
+	if narrow >= wide {
+		return 1
+	}
+	return width
+}
+
+// isNarrow reports whether a row has too little in it to be the header of a
+// table of the given width.
+func (s *sample) isNarrow(row *sampleRow, width int) bool {
+	switch {
+	case row.filled >= width:
+		return false
+	case row.filled == width-1 && row.extent == width: // such as pandas' unnamed index column
+		return false
+	case !s.sheet && len(row.cells) < width:
+		return true
+	}
+	return 2*row.filled <= width
+}
+
+// The classes of cell.
+const (
+	classBlank = iota
+	classText
+	classNumber
+	classDate
+)
+
+func classify(v rawjson.Value) int {
+	text := bytes.TrimSpace(v.Bytes)
+	switch {
+	case len(text) == 0:
+		return classBlank
+	case v.Kind == rawjson.Date:
+		return classDate
+	case v.Kind == rawjson.Number || v.Kind == rawjson.Bool:
+		return classNumber
+	case !bytes.ContainsAny(text, "0123456789") || bytes.ContainsFunc(text, func(r rune) bool { return unicode.IsLetter(r) && r != 'T' && r != 'Z' }):
+		return classText
+	case text[0] == 'T' || text[0] == 'Z':
+		return classText
+	case bytes.ContainsAny(text[1:], "-/:") || bytes.Count(text, []byte{'.'}) == 2:
+		return classDate
+	}
+	return classNumber
+}
+
+func isYear(v rawjson.Value) bool {
+	text := string(bytes.TrimSpace(v.Bytes))
+	return len(text) == 4 && text >= "1800" && text < "2200" && rawjson.IsNumber([]byte(text))
+}
+
+// isLabels reports whether every cell is text or a year.
+func (r *sampleRow) isLabels() bool {
+	for _, c := range r.cells {
+		if classify(c) > classText && !isYear(c) {
+			return false
+		}
+	}
+	return true
+}
+
+// contrast reports whether row i has text above a number or date.
+func (s *sample) contrast(i int) bool {
+	if i+1 == len(s.rows) {
+		return false
+	}
+	below := s.rows[i+1].cells
+	for k, c := range s.rows[i].cells {
+		if k < len(below) && classify(c) == classText && classify(below[k]) > classText {
+			return true
+		}
+	}
+	return false
+}
+
+// looksLikeRecord reports whether row i has numbers or dates, and is column for
+// column like the next.
+func (s *sample) looksLikeRecord(i int) bool {
+	row := &s.rows[i]
+	if row.isLabels() || i+1 == len(s.rows) || s.rows[i+1].extent != row.extent {
+		return false
+	}
+	counting := row.extent > 1 // 0,1,2 is what pandas writes for columns with no names
+	for k, c := range row.cells[:row.extent] {
+		if classify(c) != classify(s.rows[i+1].cells[k]) {
+			return false
+		}
+		counting = counting && string(c.Bytes) == strconv.Itoa(k)
+	}
+	return !counting
+}

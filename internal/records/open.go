@@ -1,0 +1,143 @@
+package records
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/runbridge/runbridge/internal/charset"
+	"github.com/runbridge/runbridge/internal/permanent"
+	"github.com/runbridge/runbridge/internal/rawjson"
+	"github.com/runbridge/runbridge/recordpub/reader"
+)
+
+// readFile is the producer: it unwraps the file and reads it by its format.
+func (f *feed) readFile(r io.Reader) error {
+	name := strings.ToLower(strings.TrimSpace(f.opts.Name))
+	file, err := decompress(r, name, f.opts.ContentEncoding)
+	defer file.close()
+	if err != nil {
+		return err
+	}
+	if err := f.readFormat(file.Reader, extension(file.name)); err != nil {
+		return err
+	}
+	return file.finish()
+}
+
+// extension returns name's extension, unless that is a date or the like.
+func extension(name string) string {
+	ext := path.Ext(strings.ReplaceAll(name, `\`, "/"))
+	if len(ext) < 2 || len(ext) > 9 || ext[1] < 'a' || ext[1] > 'z' || strings.ContainsAny(ext, " -_") {
+		return ""
+	}
+	return ext
+}
+
+func (f *feed) plugin(ext string) reader.Func {
+	for name, read := range f.opts.Readers {
+		if ext != "" && strings.EqualFold(strings.TrimPrefix(name, "."), ext[1:]) {
+			return read
+		}
+	}
+	return builtIn(ext)
+}
+
+func builtIn(string) reader.Func { return nil }
+
+func (f *feed) readFormat(r *bufio.Reader, ext string) error {
+	head, err := peek(r)
+	if err != nil {
+		return err
+	}
+	if len(head) == 0 {
+		return ErrEmpty
+	}
+	read := f.plugin(ext)
+	if read == nil {
+		if actual := sniff(head); actual != "" {
+			if read = f.plugin(actual); read == nil || actual == ".xml" && !anyFormat(ext) {
+				return unknownFormat(actual, "the file's content is")
+			}
+		}
+	}
+	if read != nil {
+		return f.readPlugin(read, r)
+	}
+
+	enc, _ := charset.Lookup(f.opts.CSV.Encoding) // Scan has checked it
+	text, err := charset.NewReader(r, head, enc)
+	if err != nil {
+		return err
+	}
+	in, err := newInput(text)
+	if err != nil {
+		return err
+	}
+	start := rawjson.SkipSpace(in.buf, 0)
+	switch {
+	case start == len(in.buf) && in.eof:
+		return ErrEmpty
+	case bytes.IndexByte(in.buf[:min(len(in.buf), 4)], 0) >= 0:
+		return errorAt(1, "the file is not UTF-8 text; if it is UTF-16 with no byte-order mark, set csv_dialect_parameters.encoding to utf-16-le or utf-16-be")
+	}
+	switch {
+	case ext == ".csv" || ext == ".tsv" || ext == ".tab" || ext == ".psv":
+		return f.readCSV(in, ext)
+	case ext == ".jsonl" || ext == ".ndjson":
+		return f.readJSONLines(in)
+	case ext == ".json" || ext == ".geojson" || anyFormat(ext) && looksLikeJSON(in.buf, start):
+		return f.readJSON(in, f.opts.TopLevelAttribute)
+	case anyFormat(ext):
+		return f.readCSV(in, ext)
+	}
+	return unknownFormat(ext, "the file's name ends in")
+}
+
+// peek returns the first bytes of r.
+func peek(r *bufio.Reader) ([]byte, error) {
+	head, err := r.Peek(64)
+	if err == io.EOF { //nolint:errorlint // as io.Reader has it
+		err = nil
+	}
+	return head, err
+}
+
+// anyFormat reports whether an extension says nothing about the format.
+func anyFormat(ext string) bool { return ext == "" || ext == ".txt" || ext == ".dat" }
+
+// sniff recognises content that must not be read as delimited text, whatever
+// the file is called.
+func sniff(head []byte) string {
+	text := strings.ToLower(strings.TrimLeft(string(head), "\ufeff \t\r\n"))
+	for _, known := range []struct{ start, ext string }{
+		{"<!doctype html", ".html"}, {"<html", ".html"}, {"<table", ".html"},
+		{"<?xml", ".xml"}, {"<feed", ".xml"}, {"<entry", ".xml"}, {"%pdf-", ".pdf"}, {"pk\x03\x04", ".xlsx"},
+	} {
+		if strings.HasPrefix(text, known.start) {
+			return known.ext
+		}
+	}
+	if bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")) {
+		return ".xls"
+	}
+	return ""
+}
+
+func unknownFormat(ext, evidence string) error {
+	if ext == ".xlsx" {
+		return permanent.Errorf("%s .xlsx, which needs the reader in package recordpub/xlsx", evidence)
+	}
+	return permanent.Errorf("unknown format: %s %s; the built-in formats are named .csv, .tsv, .json, .jsonl, .atom and .xml, and others need a reader", evidence, ext)
+}
+
+// looksLikeJSON tells JSON from a table whose first header is like [id].
+func looksLikeJSON(b []byte, start int) bool {
+	if c := rawjson.At(b, start); c != '[' {
+		return c == '{'
+	}
+	c := rawjson.At(b, rawjson.SkipSpace(b, start+1))
+	return c == 0 || strings.IndexByte(`{[]"-0123456789`, c) >= 0
+}

@@ -1,0 +1,188 @@
+package records
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/runbridge/runbridge/internal/convert"
+	"github.com/runbridge/runbridge/internal/mapping"
+	"github.com/runbridge/runbridge/internal/rawjson"
+)
+
+// A rowMapper turns a table's rows into records, on one goroutine.
+type rowMapper struct {
+	*mapping.Mapper
+	table   *table
+	columns []column
+	width   int // of the rows that columns covers
+}
+
+// A column says where a cell goes, and what happens to it on the way.
+type column struct {
+	index, slot int
+	empty       rawjson.Kind // what an empty cell is, or one past the end of a short row
+	rule        *cellRule
+}
+
+// A cellRule is the na_values, dtype and infer_numbers of a column.
+type cellRule struct {
+	nulls   map[string]bool
+	longest int // of nulls
+	steps   []convert.Step
+}
+
+func (w *worker) rowMapper() *rowMapper {
+	if w.rows == nil {
+		w.rows = &rowMapper{table: w.table}
+		w.rows.bind(w, len(w.table.names))
+	}
+	return w.rows
+}
+
+// bind prepares for rows of up to width cells. With no mapping, the header
+// makes one.
+func (m *rowMapper) bind(w *worker, width int) {
+	t, plan := m.table, w.opts.plan()
+	m.width, m.columns = width, nil
+	if plan != nil {
+		_, slots := plan.Sources()
+		for i, slot := range slots {
+			m.columns = append(m.columns, column{index: t.wanted[i], slot: slot})
+		}
+		m.width = mapping.MaxFields
+	} else {
+		plan = new(mapping.Plan)
+		for i := range width {
+			slot := plan.Slot(mapping.Top, t.label(i))
+			plan.Add(mapping.Output{Name: t.label(i), Input: mapping.Input{Slot: slot}})
+			m.columns = append(m.columns, column{index: i, slot: slot})
+		}
+	}
+	m.Mapper = mapping.NewMapper(plan, &w.conv)
+
+	csv := &w.opts.CSV
+	nulls, types := byIndex(t, csv.NAValues), byIndex(t, csv.DType)
+	for i := range m.columns {
+		c := &m.columns[i]
+		c.empty = rawjson.Null
+		dtype, ok := types[c.index]
+		if !ok {
+			dtype = csv.DType[""]
+		}
+		c.rule = newCellRule(w.opts, slices.Concat(csv.NAValues[""], nulls[c.index]), dtype, plan.Habits()+1+i)
+		if w.opts.Mapping == nil && (c.index >= len(t.header) || t.header[c.index] == "") {
+			c.empty = rawjson.Missing
+		} else if keep := csv.KeepDefaultNA; keep != nil && !*keep && (dtype == "" || dtype == "str") && (c.rule == nil || !c.rule.nulls[""]) {
+			c.empty = rawjson.Plain
+		}
+	}
+}
+
+// byIndex finds the columns of a setting. As in pandas, it may name columns
+// that this file lacks.
+func byIndex[T any](t *table, setting map[string]T) map[int]T {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(setting)), func(name string) bool { return name == "" })
+	values := map[int]T{}
+	for i, col := range t.find(names) {
+		values[col] = setting[names[i]]
+	}
+	return values
+}
+
+// pandasNulls are the texts that pandas reads as missing by default.
+var pandasNulls = []string{
+	"#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN",
+	"<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null",
+}
+
+// newCellRule returns nil if a column's cells stay as they are.
+func newCellRule(opts *Options, nulls []string, dtype string, habit int) *cellRule {
+	r := &cellRule{nulls: map[string]bool{}}
+	if keep := opts.CSV.KeepDefaultNA; keep != nil && *keep {
+		nulls = append(nulls, pandasNulls...)
+	}
+	for _, text := range nulls {
+		r.nulls[text], r.longest = true, max(r.longest, len(text))
+	}
+	switch {
+	case dtype == "int":
+		r.steps = []convert.Step{convert.Numeric(habit, 0), convert.Integer}
+	case dtype == "float":
+		r.steps = []convert.Step{convert.Numeric(habit, 0)}
+	case dtype == "bool":
+		r.steps = []convert.Step{convert.Boolean}
+	case dtype == "str":
+		r.steps = []convert.Step{convert.String}
+	case opts.InferNumbers:
+		r.steps = []convert.Step{convert.Infer}
+	case len(nulls) == 0:
+		return nil
+	}
+	return r
+}
+
+func (r *cellRule) apply(c *convert.Context, v rawjson.Value) rawjson.Value {
+	text := v.Bytes
+	if v.Kind == rawjson.Invalid {
+		text = bytes.TrimPrefix(text, []byte(errorCellPrefix))
+	}
+	if len(text) <= r.longest && r.nulls[string(text)] {
+		return rawjson.Value{Kind: rawjson.Null}
+	}
+	return c.Run(r.steps, v)
+}
+
+// add adds a row to the worker's chunk, unless it is blank or repeats the header.
+func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) {
+	t := m.table
+	if isBlank(cells) || t.isHeader(cells) {
+		return
+	}
+	if len(cells) > len(t.names) && !isBlank(cells[len(t.names):]) {
+		if !t.open {
+			reason := "the row has %d cells and the header %d; a cell that holds the separator must be in quotes (or see sep and header in csv_dialect_parameters)"
+			w.chunk.addBad(Bad{Line: line, Reason: fmt.Sprintf(reason, len(cells), len(t.names))})
+			return
+		}
+		if len(cells) > m.width {
+			m.bind(w, min(max(len(cells), 2*m.width), mapping.MaxFields))
+		}
+	} else if len(cells) > len(t.names) {
+		cells = cells[:len(t.names)]
+	}
+	w.conv.Arena = w.conv.Arena[:0]
+	values := m.Values
+	if len(values) > len(m.columns) {
+		clear(values) // of the last row's subfields
+	}
+	for i := range m.columns {
+		c := &m.columns[i]
+		switch {
+		case c.index >= len(cells) || len(cells[c.index].Bytes) == 0:
+			values[c.slot] = rawjson.Value{Kind: c.empty}
+		case c.rule == nil:
+			values[c.slot] = cells[c.index]
+		default:
+			values[c.slot] = c.rule.apply(&w.conv, cells[c.index])
+		}
+		if c.empty == rawjson.Missing && isBlank(values[c.slot:c.slot+1]) {
+			values[c.slot].Kind = rawjson.Missing
+		}
+	}
+	w.chunk.add(m.Mapper, line)
+}
+
+// isHeader reports whether a row repeats the header, as joined files do.
+func (t *table) isHeader(cells []rawjson.Value) bool {
+	if len(cells) != len(t.header) || len(cells) < 2 {
+		return false
+	}
+	for i := len(cells) - 1; i > 0; i-- {
+		if len(cells[i].Bytes) < len(t.header[i]) || string(bytes.TrimSpace(cells[i].Bytes)) != t.header[i] {
+			return false
+		}
+	}
+	return mapping.Tidy(string(cells[0].Bytes)) == t.header[0]
+}
