@@ -9,6 +9,10 @@ import (
 // DefaultAckDeadline is that of a subscription which sets none.
 const DefaultAckDeadline = 10 * time.Second
 
+// maxAckDeadline is the longest that Pub/Sub allows. It stands in where no push
+// request is waiting for the answer.
+const maxAckDeadline = 10 * time.Minute
+
 // A delivery passes between a Handler and the Funcs of this package, through
 // the context, what a Func's signature has no room for.
 type delivery struct {
@@ -37,7 +41,7 @@ func report(ctx context.Context, job, execution string, duplicate bool) {
 // turn, if it is to start an execution and answer within its ack deadline.
 func patienceOf(ctx context.Context) time.Time {
 	now := time.Now()
-	until := patience(now, DefaultAckDeadline)
+	until := patience(now, maxAckDeadline)
 	if d, ok := ctx.Value(deliveryKey{}).(*delivery); ok {
 		until = d.patience
 	}

@@ -48,9 +48,7 @@ type Handler struct {
 func NewHandler(fn Func, opts *Options) *Handler {
 	h := &Handler{fn: fn, opts: *cmp.Or(opts, new(Options))}
 	h.opts.Logger = cmp.Or(h.opts.Logger, slog.Default())
-	if h.opts.AckDeadline <= 0 {
-		h.opts.AckDeadline = DefaultAckDeadline
-	}
+	h.opts.AckDeadline = max(h.opts.AckDeadline, 0)
 	if h.opts.DeadLetters == nil && !h.opts.Drop {
 		h.opts.Logger.Warn("no dead-letter sink is set, so rejected messages are nacked: the subscription needs a dead-letter policy and a retry policy")
 	}
@@ -66,7 +64,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "messages are delivered by POST", http.StatusMethodNotAllowed)
 		return
 	}
-	result := h.deliver(r.Context(), func() (*envelope.Message, error) {
+	result := h.deliver(r.Context(), DefaultAckDeadline, func() (*envelope.Message, error) {
 		if r.ContentLength > envelope.MaxBodySize {
 			return nil, &envelope.Error{Err: envelope.ErrTooLarge}
 		}
@@ -87,25 +85,27 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Deliver handles a message that came some other way than by HTTP. The caller
-// acknowledges it if the result says so.
+// acknowledges it if the result says so, and is taken to extend its deadline
+// meanwhile: an AckDeadline of zero means ten minutes here.
 func (h *Handler) Deliver(ctx context.Context, m *envelope.Message) Result {
-	return h.deliver(ctx, func() (*envelope.Message, error) { return m, nil })
+	return h.deliver(ctx, maxAckDeadline, func() (*envelope.Message, error) { return m, nil })
 }
 
 // DeliverEvent handles the event of a Cloud Function, and returns what the
 // function should: nil to acknowledge it.
 func (h *Handler) DeliverEvent(ctx context.Context, e envelope.Event) error {
-	if result := h.deliver(ctx, func() (*envelope.Message, error) { return envelope.ParseEvent(e) }); !result.Ack {
+	parse := func() (*envelope.Message, error) { return envelope.ParseEvent(e) }
+	if result := h.deliver(ctx, DefaultAckDeadline, parse); !result.Ack {
 		return result.Err
 	}
 	return nil
 }
 
-func (h *Handler) deliver(ctx context.Context, parse func() (*envelope.Message, error)) Result {
+func (h *Handler) deliver(ctx context.Context, defaultDeadline time.Duration, parse func() (*envelope.Message, error)) Result {
 	start := time.Now()
 	var r Result
 	if r.Message, r.Err = parse(); r.Err == nil {
-		d := &delivery{patience: patience(start, h.opts.AckDeadline)}
+		d := &delivery{patience: patience(start, cmp.Or(h.opts.AckDeadline, defaultDeadline))}
 		r.Err = h.call(context.WithValue(ctx, deliveryKey{}, d), r.Message)
 		d.mu.Lock()
 		r.Job, r.Execution, r.Duplicate = d.job, d.execution, d.duplicate

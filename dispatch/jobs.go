@@ -110,7 +110,9 @@ func (j *Jobs) Handle(ctx context.Context, m *envelope.Message) error {
 
 // Start returns once an execution that has m is accepted, and does not wait for
 // it to finish. A start that has been sent is seen through even if ctx ends.
-// The error is permanent if the message or the deployment is at fault.
+// It waits for quota as long as a [Handler]'s ack deadline or ctx's deadline
+// allows, and at most ten minutes. The error is permanent if the message or
+// the deployment is at fault.
 func (j *Jobs) Start(ctx context.Context, m *envelope.Message) (s Started, err error) {
 	defer func() { report(ctx, s.Job, s.Execution, s.Duplicate) }()
 	until := patienceOf(ctx)

@@ -2,6 +2,7 @@ package dispatch_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -176,6 +177,23 @@ func TestPacing(t *testing.T) {
 			t.Error("another region, or a duplicate, waited for quota")
 		}
 		r.expect(forReport(fmt.Sprint(slices.Index(statuses, 503))), 204, n+2)
+	})
+}
+
+// A backlog that is pulled or replayed has no push request waiting for it.
+func TestBacklogWaitsForQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, dispatch.JobsConfig{})
+		var wg sync.WaitGroup
+		for i := range 500 {
+			wg.Go(func() {
+				pulled := r.handler.Deliver(t.Context(), forReport(fmt.Sprint("pulled", i)))
+				if err := errors.Join(pulled.Err, r.jobs.Handle(t.Context(), forReport(fmt.Sprint("replayed", i)))); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		wg.Wait()
 	})
 }
 

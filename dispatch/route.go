@@ -113,7 +113,7 @@ func (r Route) complete(config JobsConfig) (*Route, error) {
 		MaxTasks:    cmp.Or(r.Batch.MaxTasks, 1),
 	}
 	return &r, cmp.Or(
-		within("batch.window", r.Batch.Window, 10*time.Minute), // The longest ack deadline.
+		within("batch.window", r.Batch.Window, maxAckDeadline),
 		within("batch.max_messages", r.Batch.MaxMessages, maxBatchMessages),
 		within("batch.max_bytes", r.Batch.MaxBytes, maxBatchBytes),
 		within("batch.max_tasks", r.Batch.MaxTasks, jobenv.MaxBatchTasks),

@@ -59,7 +59,7 @@ func Replay(ctx context.Context, sub *pubsub.Subscriber, fn dispatch.Func, opts 
 	err := sub.Receive(receiving, func(_ context.Context, letter *pubsub.Message) {
 		first := r.begin(letter.ID)
 		err := r.handle(ctx, letter)
-		r.end(letter.ID, first, err == nil)
+		r.end(letter, first, err == nil)
 		if err == nil {
 			letter.Ack()
 			return
@@ -78,21 +78,31 @@ func Replay(ctx context.Context, sub *pubsub.Subscriber, fn dispatch.Func, opts 
 			total.Left++
 		}
 	}
+	// The letters that are left stay outstanding, and could have kept others from coming.
+	limits, defaults := sub.ReceiveSettings, pubsub.DefaultReceiveSettings
+	if fills(total.Left, cmp.Or(limits.MaxOutstandingMessages, defaults.MaxOutstandingMessages)) ||
+		fills(r.leftBytes, cmp.Or(limits.MaxOutstandingBytes, defaults.MaxOutstandingBytes)) {
+		err = cmp.Or(err, errors.New("the letters that were left fill the subscriber's ReceiveSettings, so others may not have been seen: mend their cause, or raise the limits"))
+	}
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return total, fmt.Errorf("deadletter: replaying %s: %w", sub, err)
 	}
 	return total, nil
 }
 
+// fills takes a negative limit for none.
+func fills(n, limit int) bool { return limit > 0 && n >= limit }
+
 type replay struct {
 	fn    dispatch.Func
 	began time.Time
 	idle  time.Duration
 
-	mu      sync.Mutex
-	timer   *time.Timer // runs while nothing is busy
-	busy    int
-	letters map[string]bool // by id: whether it is done
+	mu        sync.Mutex
+	timer     *time.Timer // runs while nothing is busy
+	busy      int
+	leftBytes int
+	letters   map[string]bool // by id: whether it is done
 	// messages has each message's one attempt, by source and id. A message that
 	// was rejected on two deliveries is two letters.
 	messages map[[2]string]func() error
@@ -112,13 +122,17 @@ func (r *replay) begin(id string) bool {
 	return true
 }
 
-func (r *replay) end(id string, first, done bool) {
+func (r *replay) end(letter *pubsub.Message, first, done bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.letters[id] = done; first {
-		if r.busy--; r.busy == 0 {
-			r.timer.Reset(r.idle)
-		}
+	if r.letters[letter.ID] = done; !first {
+		return
+	}
+	if !done {
+		r.leftBytes += len(letter.Data)
+	}
+	if r.busy--; r.busy == 0 {
+		r.timer.Reset(r.idle)
 	}
 }
 

@@ -15,8 +15,7 @@ import (
 // when receiving fails for good.
 //
 // The subscriber's ReceiveSettings bound how many calls run at once. The client
-// extends ack deadlines meanwhile, so h's AckDeadline may be set well above the
-// subscription's.
+// extends ack deadlines meanwhile, so a call may wait for quota for minutes.
 func Receive(ctx context.Context, sub *pubsub.Subscriber, h *dispatch.Handler) error {
 	return sub.Receive(ctx, func(ctx context.Context, received *pubsub.Message) {
 		m := &envelope.Message{
