@@ -1,0 +1,48 @@
+// Package xlsx reads Excel workbooks (.xlsx and .xlsm) for the record publisher.
+//
+// A cell gives its value, not what it looks like: numbers, booleans and dates
+// keep their type whatever the display format, and text stays text.
+package xlsx
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/runbridge/runbridge/recordpub/reader"
+)
+
+// Read is a [reader.Func] for one worksheet: the one that opts.Sheet names, or
+// else the first that is visible.
+//
+// The zipped file and its table of distinct texts are held in memory, and the
+// rows are streamed. A workbook that is damaged anywhere in what is read is an
+// error, never a shorter table.
+func Read(ctx context.Context, r io.Reader, opts *reader.Options, out reader.Output) error {
+	zipped, err := openArchive(r)
+	if err != nil {
+		return err
+	}
+	book, err := readWorkbook(ctx, zipped)
+	if err != nil {
+		return err
+	}
+	var name string
+	if opts != nil {
+		name = opts.Sheet
+	}
+	sheet, err := book.choose(name)
+	if err != nil {
+		return err
+	}
+	rows := rowReader{book: book, out: out}
+	if err := zipped.scan(ctx, sheet.part, rows.readSheet); rows.outErr != nil {
+		return rows.outErr
+	} else if err != nil {
+		return fmt.Errorf("sheet %q, after %d rows: %w", sheet.name, rows.row, err)
+	}
+	if !rows.any && name == "" && len(book.sheets) > 1 {
+		return fmt.Errorf("the first sheet, %q, is empty; set sheet to one of %s", sheet.name, book.sheetNames())
+	}
+	return nil
+}
