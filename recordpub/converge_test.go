@@ -86,7 +86,7 @@ func newHistory(t *testing.T, seed uint64) *history {
 	h.deletes = h.rng.IntN(2) == 0
 	h.keys = []int{3, 8, 50}[h.rng.IntN(3)] // The last is enough for progress commits.
 	h.config = fmt.Sprintf(`
-topic: {batch_size: %d}
+topic: {batch_size: %d, batch_settings: {max_messages: 2}}
 state: {property: id, deletes: %t, max_delete_fraction: 1}
 full_load: %t
 format: {id: {name: id}, v: {conversion: {type: numeric}}}`, 1+h.rng.IntN(4), h.deletes, h.rng.IntN(8) == 0)
