@@ -34,7 +34,8 @@ const (
 	Unknown                // the change may have been made; try again
 )
 
-var errOvertaken = errors.New("the reply to a write was lost and the key has changed since, so the write may or may not have happened")
+// ErrOvertaken stands in for a conflict that the call itself may have caused.
+var ErrOvertaken = errors.New("the reply to a write was lost and the key has changed since, so the write may or may not have happened")
 
 // Retry calls attempt until it succeeds, fails for good, or has had its share of
 // tries and time. It returns [state.ErrConflict] only if no earlier attempt can
@@ -47,7 +48,7 @@ func Retry(ctx context.Context, classify func(error) Failure, attempt func(conte
 		timedOut, err := try(ctx, attempt)
 		switch {
 		case inDoubt && errors.Is(err, state.ErrConflict):
-			return errOvertaken
+			return ErrOvertaken
 		case err == nil || errors.Is(err, state.ErrConflict) || errors.Is(err, state.ErrNotFound):
 			return err
 		}

@@ -36,13 +36,13 @@ const (
 // An entity has no indexed property: indexes cost writes and make hot spots.
 type entity struct {
 	Value []byte `datastore:"value,noindex"`
-	// Versions holds the current version and then a few earlier ones. A Put
+	// Versions holds the current version and then earlier ones. A Put
 	// whose reply was lost finds itself there, even if others have followed.
 	Versions []string `datastore:"versions,noindex"`
 }
 
 const (
-	keptVersions = 8
+	keptVersions = 32
 	maxKindSize  = 1500 // Datastore's limit
 	// pageSize keeps a page of the longest keys well within gRPC's 4 MiB.
 	pageSize = 500
@@ -104,7 +104,7 @@ func (s *Store) Put(ctx context.Context, key string, value []byte, prev state.Ve
 		return state.Absent, err
 	}
 	version := rand.Text()
-	err := s.update(ctx, "writing", key, func(current *entity) (*datastore.Mutation, error) {
+	err := s.update(ctx, "writing", key, prev, func(current *entity) (*datastore.Mutation, error) {
 		switch {
 		case slices.Contains(current.Versions, version):
 			return nil, nil
@@ -128,7 +128,7 @@ func (s *Store) Delete(ctx context.Context, key string, prev state.Version) erro
 	if prev == state.Any {
 		return s.call(ctx, "deleting", key, func(ctx context.Context) error { return s.client.Delete(ctx, s.key(key)) })
 	}
-	return s.update(ctx, "deleting", key, func(current *entity) (*datastore.Mutation, error) {
+	return s.update(ctx, "deleting", key, prev, func(current *entity) (*datastore.Mutation, error) {
 		switch current.version() {
 		case state.Absent:
 			return nil, nil
@@ -145,26 +145,36 @@ var errCommit = errors.New("the commit failed")
 
 // update reads an entity, which is empty if there is none, and makes the change
 // that decide returns, if any, in one transaction.
-func (s *Store) update(ctx context.Context, doing, key string, decide func(*entity) (*datastore.Mutation, error)) error {
+func (s *Store) update(ctx context.Context, doing, key string, prev state.Version, decide func(*entity) (*datastore.Mutation, error)) error {
+	commitSent := false
 	return s.call(ctx, doing, key, func(ctx context.Context) error {
-		tx, err := s.client.NewTransaction(ctx, datastore.BeginLater)
+		// BeginLater would save a request, but on the emulator the commit then
+		// waits for its own read's lock.
+		tx, err := s.client.NewTransaction(ctx)
 		if err != nil {
-			return err
-		}
-		var current entity
-		if err := tx.Get(s.key(key), &current); err != nil && !errors.Is(err, datastore.ErrNoSuchEntity) {
 			return err
 		}
 		// This frees the entity's lock sooner than its expiry would. After a
 		// commit it makes no request.
 		defer func() { _ = tx.Rollback() }()
+		var current entity
+		if err := tx.Get(s.key(key), &current); err != nil && !errors.Is(err, datastore.ErrNoSuchEntity) {
+			return err
+		}
 		change, err := decide(&current)
+		// Even "aborted" can be the answer to the client's repeat of a commit
+		// that succeeded. The entity's history rules that out, unless it was
+		// deleted since.
+		if err != nil && commitSent && prev != state.Absent && !slices.Contains(current.Versions, string(prev)) {
+			return remotestore.ErrOvertaken
+		}
 		if change == nil {
 			return err
 		}
 		if _, err := tx.Mutate(change); err != nil {
 			return err
 		}
+		commitSent = true
 		if _, err := tx.Commit(); err != nil {
 			return fmt.Errorf("%w: %w", errCommit, err)
 		}

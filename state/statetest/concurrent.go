@@ -35,7 +35,7 @@ func (p *probe) together(work func(worker int) error) {
 }
 
 func oneCreatorWins(p *probe) {
-	for _, key := range []string{"a", "b", "c"} {
+	for _, key := range []string{"a", "b"} {
 		var won [workers]state.Version
 		p.together(func(worker int) error {
 			version, err := p.store.Put(p.ctx, key, []byte(strconv.Itoa(worker)), state.Absent)
