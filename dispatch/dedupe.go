@@ -77,8 +77,13 @@ func claimKey(m *envelope.Message, scope ...string) string {
 	// One change to an object can be announced under several message ids.
 	if e, err := m.ObjectEvent(); err == nil && e.Generation != 0 {
 		scope = append(scope, "object", string(e.Kind), e.Bucket, e.Name, strconv.FormatInt(e.Generation, 10))
-		if e.Kind == envelope.ObjectMetadataUpdated { // The only kind that a generation has many of.
+		var resource struct{ Name string }
+		switch {
+		case e.Kind == envelope.ObjectMetadataUpdated: // The only kind that a generation has many of.
 			scope = append(scope, strconv.FormatInt(e.Time.UnixNano(), 10), string(m.Data))
+		case len(m.Data) > 0 && (m.Decode(&resource) != nil || resource.Name != e.Name):
+			// Something passed a notification's attributes on, with data of its own.
+			scope = append(scope, string(m.Data))
 		}
 		return claim.Key(scope...)
 	}

@@ -38,6 +38,10 @@ func TestWhatIsADuplicate(t *testing.T) {
 	updated := func(seconds int64) func(*envelope.ObjectEvent) {
 		return func(e *envelope.ObjectEvent) { e.Kind, e.Time = envelope.ObjectMetadataUpdated, time.Unix(seconds, 0) }
 	}
+	with := func(data string, m *envelope.Message) *envelope.Message {
+		m.Data = []byte(data)
+		return m
+	}
 	from := func(subscription, topic string) *envelope.Message {
 		m := forReport("1")
 		m.Subscription, m.Topic = subscription, topic
@@ -55,6 +59,8 @@ func TestWhatIsADuplicate(t *testing.T) {
 		"one key":                  {forReport("1", "job_dedupe_key", "k"), forReport("2", "job_dedupe_key", "k"), 1},
 		"one key, two jobs":        {forReport("1", "job_dedupe_key", "k"), message("2", "job_name", "other", "job_dedupe_key", "k"), 2},
 		"one object":               {object("1", nil), object("2", nil), 1},
+		"two payload formats":      {object("1", nil), with("", object("2", nil)), 1},
+		"two rows of one object":   {with(`{"name":"Ann"}`, object("1", nil)), with(`{"name":"Bob"}`, object("2", nil)), 2},
 		"two generations":          {object("1", nil), object("2", func(e *envelope.ObjectEvent) { e.Generation++ }), 2},
 		"two buckets":              {object("1", nil), object("2", func(e *envelope.ObjectEvent) { e.Bucket = "c" }), 2},
 		"two kinds":                {object("1", nil), object("2", func(e *envelope.ObjectEvent) { e.Kind = envelope.ObjectDeleted }), 2},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -263,5 +264,23 @@ routes:
 		if _, err := dispatch.ParseRoutes([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestRoutesInTheManual(t *testing.T) {
+	page, err := os.ReadFile("../docs/dispatch.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, text, _ := strings.Cut(string(page), "```yaml")
+	text, _, _ = strings.Cut(text, "```")
+	routes, err := dispatch.ParseRoutes([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := newRig(t, dispatch.JobsConfig{Routes: routes, Payloads: new(payloads)}, dispatchtest.Job{Name: jobPrefix + "publish"})
+	r.expect((&envelope.ObjectEvent{Kind: envelope.ObjectFinalized, Bucket: "exports", Name: "a.csv", Generation: 1}).Message(), 204, 1)
+	if tasks := r.Executions()[0].Tasks; tasks != 4 {
+		t.Errorf("a notification started %d tasks, want 4", tasks)
 	}
 }
