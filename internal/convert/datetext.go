@@ -136,6 +136,9 @@ func (w *writtenDate) scan(c *Context, b []byte) bool {
 func (w *writtenDate) scanNumber(b []byte, i int) int {
 	end := rawjson.DigitsEnd(b, i)
 	switch digits := end - i; {
+	case digits == 4 && w.n == 1 && rawjson.At(b, end) == ':': // 04/Mar/2021:10:15, from a web server
+		w.add(b[i:end])
+		return end + 1
 	case rawjson.At(b, end) == ':' || w.complete() && digits != 4 && isHalfDay(b, end):
 		return w.scanClock(b, i)
 	case digits == 8 && w.n == 0:
@@ -230,7 +233,7 @@ func (w *writtenDate) scanWord(c *Context, b []byte, i int) int {
 	switch word := dateWords()[string(c.scratch)]; {
 	case word.kind == monthWord && w.month == 0:
 		w.month = word.value
-	case word.kind == halfDayWord && w.timed && w.halfDay == 0:
+	case word.kind == halfDayWord && w.timed && !w.zoned && w.halfDay == 0:
 		w.halfDay = word.value
 	case word.kind == zoneWord && !w.zoned:
 		w.zoned, w.offset = true, word.value*3600

@@ -12,10 +12,11 @@ import (
 // A numeral is a number as written: digits, with marks between them whose
 // meaning is not yet settled.
 type numeral struct {
-	digits   []byte
-	negative bool
-	exponent int
-	point    int // digits before the decimal mark, once setDecimal has succeeded
+	digits     []byte
+	negative   bool
+	exponent   int
+	scientific bool // it has an exponent, if only 0
+	point      int  // digits before the decimal mark, once setDecimal has succeeded
 
 	marks  int
 	first  rune // every mark but the last is this one
@@ -48,7 +49,7 @@ func (c *Context) scan(n *numeral, text []byte, thousands rune) bool {
 			if err != nil {
 				return false
 			}
-			n.exponent, i = int(exponent), len(text)
+			n.exponent, n.scientific, i = int(exponent), true, len(text)
 		default:
 			return false
 		}
@@ -98,7 +99,7 @@ func stripAffixes(text []byte) (rest []byte, negative bool) {
 
 // twoReadings reports whether n is like 1,234 or 1.234.
 func (n *numeral) twoReadings() bool {
-	return n.marks == 1 && (n.last == '.' || n.last == ',') && n.exponent == 0 && n.endsInGroup()
+	return n.marks == 1 && (n.last == '.' || n.last == ',') && !n.scientific && n.endsInGroup()
 }
 
 // endsInGroup reports whether the last mark can be grouping.

@@ -117,14 +117,20 @@ func (r *sampleRow) matches(wanted map[string]bool) int {
 	return len(found)
 }
 
+// mostTitleCells is how many cells the titles may have, beyond one a row.
+const mostTitleCells = 20
+
 // afterTitles returns the first row that is not a title. Mistaking the header
 // for a title would lose a record in silence, so a row is a title only on good
 // evidence; otherwise it is the header, and wider rows are reported.
 func (s *sample) afterTitles() int {
 	width := s.usualWidth()
-	h := 0
-	for h < len(s.rows) && s.isNarrow(&s.rows[h], width) {
-		h++
+	h, busy := 0, 0
+	for ; h < len(s.rows) && s.isNarrow(&s.rows[h], width); h++ {
+		busy += s.rows[h].filled - 1
+	}
+	if busy > mostTitleCells {
+		return 0 // that is a table of its own
 	}
 	if h == 0 || h == len(s.rows) || !s.rows[h].isLabels() {
 		return s.narrowHeader(h)
@@ -157,12 +163,21 @@ func (s *sample) narrowHeader(n int) int {
 // usualWidth returns the commonest extent among rows that have several cells,
 // or 1 if such rows are the exception.
 func (s *sample) usualWidth() int {
+	// Unless all rows are padded alike, those of one length belong together,
+	// whether or not their last cells are filled.
+	byLength := map[int]int{}
+	for _, row := range s.rows {
+		byLength[len(row.cells)] = max(byLength[len(row.cells)], row.extent)
+	}
 	votes, width, wide, narrow := map[int]int{}, 1, 0, 0
 	for _, row := range s.rows {
+		extent := row.extent
+		if len(byLength) > 1 && !s.sheet {
+			extent = byLength[len(row.cells)]
+		}
 		if row.filled > 1 {
-			votes[row.extent]++
-			if votes[row.extent] > votes[width] || votes[row.extent] == votes[width] && row.extent > width && row.isLabels() {
-				width = row.extent
+			if votes[extent]++; votes[extent] > votes[width] || votes[extent] == votes[width] && extent > width && row.isLabels() {
+				width = extent
 			}
 		}
 		if len(row.cells) > 1 {

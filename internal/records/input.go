@@ -24,7 +24,7 @@ type input struct {
 }
 
 // headSize is how much text the choices of dialect and header can draw on.
-const headSize = 64 << 10
+var headSize = 64 << 10
 
 func newInput(r io.Reader) (*input, error) {
 	in := &input{r: r, line: 1, eol: '\n'}

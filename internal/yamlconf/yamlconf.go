@@ -199,6 +199,7 @@ func store(n *yaml.Node, what string, dst any) error {
 		items := Items(n)
 		*dst = make([]string, len(items))
 		for i, item := range items {
+			(*dst)[i] = item.Value // in a list of texts, NULL is a word
 			if err := Value(item, what, &(*dst)[i]); err != nil {
 				return err
 			}

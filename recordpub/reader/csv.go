@@ -153,6 +153,10 @@ func (c *CSV) decodeHeader(n *yaml.Node) error {
 }
 
 func (c *CSV) decodeNAValues(n *yaml.Node) (err error) {
+	if yamlconf.IsNull(n) && n.Value == "NULL" { // YAML's null, but surely meant as text
+		c.NAValues = map[string][]string{"": {n.Value}}
+		return nil
+	}
 	c.NAValues, err = byColumn[[]string](n, section+".na_values")
 	return err
 }
