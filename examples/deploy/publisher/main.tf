@@ -3,9 +3,12 @@
 #   bucket -> notification -> push subscription -> examples/function -> topic
 
 locals {
-  config        = yamldecode(var.config)
-  topic_id      = var.create_topic ? google_pubsub_topic.records[0].name : local.config.topic.id
-  topic_project = try(coalesce(local.config.topic.project_id), var.project_id)
+  config = yamldecode(var.config)
+
+  # topic.id may be a full name.
+  topic_parts   = split("/", local.config.topic.id)
+  topic_id      = var.create_topic ? google_pubsub_topic.records[0].name : reverse(local.topic_parts)[0]
+  topic_project = try(local.topic_parts[1], coalesce(local.config.topic.project_id), var.project_id)
 
   # The longest that Pub/Sub waits. A larger file finishes over its retries.
   attempt_seconds = 600
@@ -34,7 +37,7 @@ resource "google_pubsub_topic" "records" {
   count = var.create_topic ? 1 : 0
 
   project = local.topic_project
-  name    = local.config.topic.id
+  name    = reverse(local.topic_parts)[0]
   labels  = var.labels
 }
 

@@ -1,7 +1,7 @@
 # Where the ledger lives, by the config's state.type:
 #
 #   no state section   nowhere
-#   datastore          the project's default database
+#   datastore          the default database of this project, or of state.project_id
 #   gcs                the bucket that the config names, made here
 #   anything else      would die with the instance, so STATE_URL moves it to a
 #                      bucket made here
@@ -47,7 +47,7 @@ resource "google_storage_bucket_iam_member" "ledger" {
 resource "google_project_iam_member" "datastore_ledger" {
   count = local.state_type == "datastore" ? 1 : 0
 
-  project = local.topic_project
+  project = try(coalesce(local.config.state.project_id), var.project_id)
   role    = "roles/datastore.user"
   member  = google_service_account.publisher.member
 }

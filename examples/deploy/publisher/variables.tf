@@ -23,8 +23,8 @@ variable "config" {
   type        = string
 
   validation {
-    condition     = can(regex("^[^/]+$", yamldecode(var.config).topic.id))
-    error_message = "config is YAML in which topic.id is a topic's id."
+    condition     = can(regex("^(projects/[^/]+/topics/)?[^/]+$", yamldecode(var.config).topic.id))
+    error_message = "config is YAML in which topic.id is a topic's id or full name."
   }
 }
 

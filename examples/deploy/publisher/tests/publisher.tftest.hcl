@@ -123,12 +123,25 @@ run "datastore_state_and_an_existing_topic" {
   }
 
   assert {
-    condition     = google_project_iam_member.datastore_ledger[0].role == "roles/datastore.user" && length(google_storage_bucket.ledger) == 0
-    error_message = "Datastore state needs its role, and no bucket."
+    condition     = google_project_iam_member.datastore_ledger[0].role == "roles/datastore.user" && google_project_iam_member.datastore_ledger[0].project == "acme" && length(google_storage_bucket.ledger) == 0
+    error_message = "Datastore state needs its role in the publisher's project, and no bucket."
   }
   assert {
     condition     = length(google_pubsub_topic.records) == 0 && google_pubsub_topic_iam_member.publish.project == "hub"
     error_message = "An existing topic gets only a grant, in its own project."
+  }
+}
+
+run "topic_and_state_in_other_projects" {
+  command = plan
+
+  variables {
+    config = "topic: {id: projects/hub/topics/rows}\nstate: {type: datastore, project_id: vault, kind: People, property: id}"
+  }
+
+  assert {
+    condition     = output.topic == "projects/hub/topics/rows" && google_project_iam_member.datastore_ledger[0].project == "vault"
+    error_message = "A full topic name and state.project_id must be followed."
   }
 }
 

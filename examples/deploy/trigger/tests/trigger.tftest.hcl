@@ -160,7 +160,7 @@ run "adapter_with_every_option" {
     adapter_image         = "adapter"
     adapter_limits        = { max_instances = 4, runs_per_minute = 150 }
     fixed_job             = false
-    routes                = "routes: []"
+    routes                = "routes: [{job: invoice}]"
     claim_store           = "datastore"
     payloads              = { job_service_account = "job@example.com" }
     notification_channels = ["projects/acme/notificationChannels/1"]
@@ -199,7 +199,7 @@ run "adapter_with_every_option" {
   }
   assert {
     condition = (
-      google_secret_manager_secret_version.routes[0].secret_data == "routes: []" &&
+      google_secret_manager_secret_version.routes[0].secret_data == "routes: [{job: invoice}]" &&
       google_secret_manager_secret_iam_member.routes[0].member == "serviceAccount:starter@example.com" &&
       google_cloud_run_v2_service.adapter[0].template[0].containers[0].volume_mounts[0].mount_path == "/config" &&
       google_cloud_run_v2_service.adapter[0].template[0].volumes[0].secret[0].items[0].path == "routes.yaml"
