@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/runbridge/runbridge/internal/atom"
 	"github.com/runbridge/runbridge/internal/charset"
 	"github.com/runbridge/runbridge/internal/permanent"
 	"github.com/runbridge/runbridge/internal/rawjson"
@@ -42,10 +43,11 @@ func (f *feed) plugin(ext string) reader.Func {
 			return read
 		}
 	}
-	return builtIn(ext)
+	if ext == ".atom" || ext == ".xml" {
+		return atom.Read
+	}
+	return nil
 }
-
-func builtIn(string) reader.Func { return nil }
 
 func (f *feed) readFormat(r *bufio.Reader, ext string) error {
 	head, err := peek(r)

@@ -255,4 +255,4 @@ func checkCell(v rawjson.Value) rawjson.Value {
 
 // errorCellPrefix starts the reason for a cell such as #N/A, which na_values
 // can still make null.
-const errorCellPrefix = "the cell holds the spreadsheet error "
+const errorCellPrefix = "the cell holds "
