@@ -116,7 +116,7 @@ func (t *tree) json() ([]byte, *problem) {
 	switch {
 	case t.size > maxEntrySize:
 		return nil, &problem{reason: fmt.Sprintf("the entry is over the limit of %d MiB", maxEntrySize>>20)}
-	case t.nodes[0].typ.kind == mixed:
+	case t.nodes[0].typ.kind == mixed || t.holdsText(&t.nodes[0]):
 		return nil, &problem{reason: "m:properties holds text outside any property"}
 	}
 	t.out = t.out[:0]
@@ -187,7 +187,7 @@ func (t *tree) writeValue(n *node) (bad *problem) {
 	switch {
 	case n.null:
 		t.out = append(t.out, "null"...)
-	case n.typ.kind == mixed || n.typ.collection && n.child == 0 && len(bytes.TrimSpace(t.text[n.from:n.to])) > 0:
+	case n.typ.kind == mixed || n.typ.collection && t.holdsText(n):
 		bad = &problem{reason: "the value mixes text with elements; markup in text must be escaped"}
 	case n.typ.collection || n.typ.kind == untyped && t.holdsItems(n):
 		bad = t.writeArray(n.child, n.typ.kind, func(n *node) int { return n.next })
@@ -197,6 +197,10 @@ func (t *tree) writeValue(n *node) (bad *problem) {
 		t.out, bad = appendValue(t.out, n.typ.kind, t.text[n.from:n.to])
 	}
 	return bad
+}
+
+func (t *tree) holdsText(n *node) bool {
+	return n.child == 0 && len(bytes.TrimSpace(t.text[n.from:n.to])) > 0
 }
 
 // holdsItems knows a collection that has no m:type by its children's name.

@@ -98,7 +98,7 @@ func (a *archive) scan(ctx context.Context, part string, read func(*xmlscan.Scan
 		err = xml.Finish()
 	}
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("the workbook is damaged in %q: %w", part, err)
+		return fmt.Errorf("the workbook's part %q cannot be read: %w", part, err)
 	}
 	return err
 }

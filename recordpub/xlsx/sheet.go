@@ -2,7 +2,6 @@ package xlsx
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 
 	"github.com/runbridge/runbridge/internal/xmlscan"
@@ -21,7 +20,7 @@ type rowReader struct {
 	book   *workbook
 	out    reader.Output
 	outErr error
-	any    bool // whether any row had a value
+	filled bool // whether any row had a value
 
 	row   int // the number of the last row
 	cells []reader.Cell
@@ -73,7 +72,9 @@ func (r *rowReader) readRow(xml *xmlscan.Scanner) error {
 			break
 		}
 		cell := r.readCell(xml)
-		if size += len(cell.Value); cell.Kind != reader.Null && size <= maxRowSize && !r.set(column, cell) {
+		if size += len(cell.Value); size > maxRowSize {
+			xml.Failf("row %d is over the limit of %d MiB", row, maxRowSize>>20)
+		} else if cell.Kind != reader.Null && !r.set(column, cell) {
 			xml.Failf("row %d has two values in column %d", row, column)
 		}
 	}
@@ -83,14 +84,11 @@ func (r *rowReader) readRow(xml *xmlscan.Scanner) error {
 	if xml.Err() != nil {
 		return nil
 	}
-	r.row, r.any = max(r.row, row), r.any || size > 0
-	switch {
-	case size > maxRowSize:
-		return r.out.Bad(row, "", fmt.Sprintf("the row is over the limit of %d MiB", maxRowSize>>20))
-	case size > 0:
-		return r.out.Row(row, r.cells)
+	if r.row = max(r.row, row); len(r.cells) == 0 {
+		return nil
 	}
-	return nil
+	r.filled = true
+	return r.out.Row(row, r.cells)
 }
 
 // set puts cell in a column, counted from 1, and reports whether that was free.
@@ -156,7 +154,7 @@ func (r *rowReader) readCell(xml *xmlscan.Scanner) reader.Cell {
 	}
 	if len(value) == 0 {
 		if formula && (!saved || typ != textCell) { // A formula may well give empty text.
-			return errorValue("a formula with no saved value; open the workbook in a spreadsheet program and save it")
+			return errorValue("#UNCALCULATED (a formula with no saved value; open the workbook in a spreadsheet program and save it)")
 		}
 		return reader.Cell{}
 	}

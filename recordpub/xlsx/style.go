@@ -60,6 +60,8 @@ var (
 	elapsed  = regexp.MustCompile(`\[(h+|m+|s+)\]`)
 	// decoration is a colour, locale or condition, or a fraction of a second.
 	decoration = regexp.MustCompile(`\[[^\]]*\]|[.,]0+`)
+	numeric    = regexp.MustCompile(`[0#?@]|general|standard`)
+	surelyTime = regexp.MustCompile(`yy|h:m|m:s`)
 )
 
 func styleOfCode(code string) style {
@@ -70,7 +72,7 @@ func styleOfCode(code string) style {
 	// Later sections are for negative numbers, zero and text.
 	code, _, _ = strings.Cut(decoration.ReplaceAllString(code, ""), ";")
 	switch {
-	case strings.ContainsAny(code, "0#?@") || strings.Contains(code, "general") || strings.Contains(code, "standard"):
+	case numeric.MatchString(code) && !surelyTime.MatchString(code):
 		return plainNumber // Any letters are a unit that nobody quoted.
 	case strings.ContainsAny(code, "yd"):
 		return calendarDate

@@ -42,7 +42,7 @@ func (b *workbook) convert(typ cellType, s style, value []byte) reader.Cell {
 			return reader.Cell{Kind: reader.Number, Value: formatNumber(f)}
 		}
 	}
-	return errorValue(fmt.Sprintf("%.40q, which is not of the cell's type", value))
+	return errorValue(fmt.Sprintf("#INVALID (%.40q is not of the cell's type)", value))
 }
 
 // plainDecimal returns value without zeros at the end of its fraction, if it is
@@ -105,7 +105,7 @@ func (b *workbook) serialCell(days float64, s style) (reader.Cell, bool) {
 	case b.date1904:
 		epoch = epoch1904
 	case day == 60:
-		return errorValue("1900-02-29, a day that exists only in Excel"), true
+		return errorValue("#INVALID (1900-02-29, a day that exists only in Excel)"), true
 	case 0 < day && day < 60: // Excel counts that day, so earlier ones are out by one.
 		epoch += dayMillis
 	}

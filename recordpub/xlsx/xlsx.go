@@ -41,8 +41,11 @@ func Read(ctx context.Context, r io.Reader, opts *reader.Options, out reader.Out
 	} else if err != nil {
 		return fmt.Errorf("sheet %q, after %d rows: %w", sheet.name, rows.row, err)
 	}
-	if !rows.any && name == "" && len(book.sheets) > 1 {
+	switch {
+	case rows.filled:
+		return nil
+	case name == "" && len(book.sheets) > 1:
 		return fmt.Errorf("the first sheet, %q, is empty; set sheet to one of %s", sheet.name, book.sheetNames())
 	}
-	return nil
+	return out.Row(1, nil) // An empty file, which is not a table of no records.
 }
