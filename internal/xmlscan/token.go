@@ -58,7 +58,7 @@ func (s *Scanner) scanDeclaration(b []byte) (Token, int) {
 	switch {
 	case bytes.HasPrefix(b, []byte(comment)):
 		return Done, past(b, len(comment), "-->")
-	case len(b) < len(cdata):
+	case len(b) < len(cdata) && !s.eof:
 		return Done, 0
 	case bytes.HasPrefix(b, []byte(cdata)) && s.Depth() > 0:
 		size := past(b, len(cdata), "]]>")
@@ -67,14 +67,14 @@ func (s *Scanner) scanDeclaration(b []byte) (Token, int) {
 		}
 		s.text = s.resolve(b[len(cdata):size-len("]]>")], false)
 		return Text, size
-	case bytes.EqualFold(b[:len(doctype)], []byte(doctype)) && !s.rooted:
+	case bytes.EqualFold(b[:min(len(b), len(doctype))], []byte(doctype)) && !s.rooted:
 		size := past(b, len(doctype), ">")
 		if bytes.ContainsAny(b[min(size, 1):size], "[<") {
 			s.Failf("a DOCTYPE with definitions of its own is not supported")
 		}
 		return Done, size
 	}
-	s.Failf("%q is not valid XML here", b[:len(cdata)])
+	s.Failf("%.9q is not valid XML here", b)
 	return Done, 0
 }
 

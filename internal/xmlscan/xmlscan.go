@@ -206,7 +206,7 @@ func (s *Scanner) fill() {
 		n, err = s.r.Read(s.buf[len(s.buf):cap(s.buf)])
 		s.buf = s.buf[:len(s.buf)+n]
 	}
-	if s.eof = err == io.EOF; !s.eof {
+	if s.eof = err == io.EOF; !s.eof { //nolint:errorlint // A wrapped EOF is a failure, not the end.
 		s.err = err
 	}
 }

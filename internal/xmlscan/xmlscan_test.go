@@ -50,7 +50,7 @@ func standard(doc string) (t trace, err error) {
 		token, err := d.Token()
 		switch token := token.(type) {
 		case nil:
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				err = nil
 			}
 			return t, err
@@ -145,6 +145,7 @@ func TestErrors(t *testing.T) {
 		"<a>\r\r<b>":                          "line 3: the XML ends inside <b>",
 		"\n\nid,name":                         `line 3: this is not XML: "id,name"`,
 		"<a/><a/>":                            "follows the end",
+		"<a/><!x>":                            "not valid XML here",
 		"<a/></a>":                            "closes nothing",
 		"<a>R&D</a>":                          "&amp;",
 		"<a>&nbsp;</a>":                       "not an XML entity",

@@ -2,6 +2,8 @@ package xlsx
 
 import (
 	"bytes"
+	"context"
+	"fmt"
 	"slices"
 
 	"github.com/runbridge/runbridge/internal/xmlscan"
@@ -20,11 +22,19 @@ type rowReader struct {
 	book   *workbook
 	out    reader.Output
 	outErr error
-	filled bool // whether any row had a value
+	shape  shape
 
 	row   int // the number of the last row
 	cells []reader.Cell
 	value []byte
+}
+
+func (b *workbook) readRows(ctx context.Context, a *archive, s sheet, out reader.Output) (shape, error) {
+	r := rowReader{book: b, out: out}
+	if err := a.scan(ctx, s.part, r.readSheet); err != nil && r.outErr == nil {
+		return r.shape, fmt.Errorf("sheet %q, after row %d: %w", s.name, r.row, err)
+	}
+	return r.shape, r.outErr
 }
 
 func (r *rowReader) readSheet(xml *xmlscan.Scanner) {
@@ -87,7 +97,7 @@ func (r *rowReader) readRow(xml *xmlscan.Scanner) error {
 	if r.row = max(r.row, row); len(r.cells) == 0 {
 		return nil
 	}
-	r.filled = true
+	r.shape.add(r.cells)
 	return r.out.Row(row, r.cells)
 }
 

@@ -35,17 +35,16 @@ func Read(ctx context.Context, r io.Reader, opts *reader.Options, out reader.Out
 	if err != nil {
 		return err
 	}
-	rows := rowReader{book: book, out: out}
-	if err := zipped.scan(ctx, sheet.part, rows.readSheet); rows.outErr != nil {
-		return rows.outErr
-	} else if err != nil {
-		return fmt.Errorf("sheet %q, after %d rows: %w", sheet.name, rows.row, err)
-	}
+	found, err := book.readRows(ctx, zipped, sheet, out)
 	switch {
-	case rows.filled:
-		return nil
-	case name == "" && len(book.sheets) > 1:
+	case err != nil:
+		return err
+	case name == "" && found.rows == 0 && len(book.sheets) > 1:
 		return fmt.Errorf("the first sheet, %q, is empty; set sheet to one of %s", sheet.name, book.sheetNames())
+	case name == "" && found.isCover() && book.hasTable(ctx, zipped):
+		return fmt.Errorf("the first sheet, %q, looks like a cover page; set sheet to one of %s", sheet.name, book.sheetNames())
+	case found.rows == 0:
+		return out.Row(1, nil) // An empty file, which is not a table of no records.
 	}
-	return out.Row(1, nil) // An empty file, which is not a table of no records.
+	return ctx.Err()
 }

@@ -71,6 +71,13 @@ func TestChoosingASheet(t *testing.T) {
 	wantRows(t, p.file(), "r&d", "1 2")
 	wantError(t, p.file(), "Chart", `there is no sheet "Chart"; set sheet to one of "R&D ", "Data"`)
 
+	const line, pair = `<row><c r="B2" t="s"><v>0</v></c></row>`, `<row><c><v>1</v></c><c><v>2</v></c></row>`
+	p.with(sheetPart, sheetXML(line)).with("xl/two.xml", sheetXML(pair+pair)).
+		edit(bookPart, "</sheets>", `<sheet name="Table" r:id="s2"/></sheets>`)
+	wantError(t, p.file(), "", `the first sheet, "Data", looks like a cover page; set sheet`)
+	wantRows(t, p.file(), "Data", `2 - "007"`)
+	wantRows(t, p.with("xl/two.xml", sheetXML(line)).file(), "", `2 - "007"`)
+
 	p.with(sheetPart, sheetXML(""))
 	wantError(t, p.file(), "", `the first sheet, "Data", is empty; set sheet`)
 	wantRows(t, p.file(), "Data", "1 ")

@@ -108,11 +108,11 @@ func (s *Store) Put(ctx context.Context, key string, value []byte, prev state.Ve
 	if err := storekey.CheckPut(key, value); err != nil {
 		return state.Absent, err
 	}
-	conditions, ok := storage.Conditions{DoesNotExist: true}, true
-	if prev != state.Absent {
-		if conditions, ok = matching(prev); !ok {
-			return state.Absent, state.ErrConflict
-		}
+	conditions, ok := matching(prev)
+	if prev == state.Absent {
+		conditions = storage.Conditions{DoesNotExist: true}
+	} else if !ok {
+		return state.Absent, state.ErrConflict
 	}
 	var written *storage.ObjectAttrs
 	id, attempts := rand.Text(), 0
