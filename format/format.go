@@ -90,7 +90,7 @@ func (m *Mapping) Apply(record []byte) ([]byte, error) {
 		if shared != nil {
 			before = *shared
 		}
-		if err := w.apply(record, before); err != nil {
+		if err := w.apply(slices.Clip(record), before); err != nil {
 			return nil, err
 		}
 		// If another call has learned something meanwhile, start again from that.

@@ -44,6 +44,8 @@ func (c *Context) scan(n *numeral, text []byte, thousands rune) bool {
 			n.addMark(' ', digits)
 		case '０' <= r && r <= '９':
 			digits = append(digits, byte(r-'０')+'0')
+		case r == '．' || r == '，':
+			n.addMark(r-'０'+'0', digits)
 		case r == 'e' || r == 'E':
 			exponent, err := strconv.ParseInt(string(text[i:]), 10, 24)
 			if err != nil {

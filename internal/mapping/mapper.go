@@ -15,9 +15,9 @@ type Mapper struct {
 	plan *Plan // nil passes every member of an object through
 	ctx  *convert.Context
 
-	shapes  []shape   // by group
-	inexact []bool    // by slot: the value's name matched only when folded
-	passed  []*member // with no plan: the name of each value
+	shapes  []shape // by group
+	inexact []bool  // by slot: the value's name matched only when folded
+	passed  []*key  // with no plan: the name of each value
 }
 
 // NewMapper returns a mapper for plan, which may be nil.
@@ -31,74 +31,51 @@ func NewMapper(plan *Plan, ctx *convert.Context) *Mapper {
 	return m
 }
 
-// A Buffer collects JSON objects.
-type Buffer struct {
-	Data []byte
-	// Ends has the offset at which each member ends, from its object's start.
-	Ends []uint32
-}
+// Clear makes every value missing.
+func (m *Mapper) Clear() { clear(m.Values[:m.plan.read]) }
 
 // A Fault is the first field of a record that could not be written.
 type Fault struct{ Field, Reason string }
 
 // Write appends the record to out. If there is a fault, the object has the
 // fields that had none.
-func (m *Mapper) Write(out *Buffer) (fault *Fault) {
+func (m *Mapper) Write(out *Buffer) *Fault {
 	if m.plan == nil {
-		return m.writePassed(out)
+		if i := out.object(m.passed, m.Values); i >= 0 {
+			return &Fault{m.passed[i].name, string(m.Values[i].Bytes)}
+		}
+		return nil
 	}
 	if m.plan.groups > 0 {
 		m.lift(&m.plan.top)
 	}
-	data, ends, start := out.Data, out.Ends, len(out.Data)
-	opener := byte('{')
-	for i := range m.plan.outputs {
-		o := &m.plan.outputs[i]
-		v, slot := m.Values[o.Slot], o.Slot
-		if o.Steps != nil {
-			v = m.ctx.Run(o.Steps, v)
-			if lat := o.Latitude; lat != nil && v.Kind != rawjson.Invalid {
-				v, slot = m.ctx.Point(v, m.ctx.Run(lat.Steps, m.Values[lat.Slot])), lat.Slot
-			}
+	values := m.Values
+	for i := range m.plan.steps {
+		s := &m.plan.steps[i]
+		if v := values[s.from]; v.Kind > rawjson.Null {
+			values[s.to] = s.convert(m.ctx, v)
+		} else {
+			values[s.to] = v
 		}
-		if v.Kind <= rawjson.Invalid {
-			fault = firstFault(fault, m.plan.sources[slot].path, v)
-			continue
-		}
-		data, opener = v.Append(append(append(data, opener), o.key...)), ','
-		ends = append(ends, uint32(len(data)-start))
 	}
-	out.Data, out.Ends = closeObject(data, opener), ends
-	return fault
+	for _, p := range m.plan.points {
+		values[p.to] = m.ctx.Point(values[p.lon], values[p.lat])
+	}
+	if i := out.object(m.plan.keys, values); i >= 0 {
+		return m.fault(m.plan.keys[i].slot)
+	}
+	return nil
 }
 
-func (m *Mapper) writePassed(out *Buffer) (fault *Fault) {
-	data, ends, start := out.Data, out.Ends, len(out.Data)
-	opener := byte('{')
-	for i, v := range m.Values {
-		if v.Kind == rawjson.Invalid {
-			fault = firstFault(fault, m.passed[i].name, v)
-			continue
+func (m *Mapper) fault(slot int) *Fault {
+	for _, p := range m.plan.points {
+		if p.to == slot && m.Values[p.lon].Kind == rawjson.Invalid {
+			slot = p.lon
+		} else if p.to == slot {
+			slot = p.lat
 		}
-		data, opener = v.Append(append(append(data, opener), m.passed[i].key...)), ','
-		ends = append(ends, uint32(len(data)-start))
 	}
-	out.Data, out.Ends = closeObject(data, opener), ends
-	return fault
-}
-
-func firstFault(fault *Fault, field string, v rawjson.Value) *Fault {
-	if fault == nil && v.Kind == rawjson.Invalid {
-		return &Fault{field, string(v.Bytes)}
-	}
-	return fault
-}
-
-func closeObject(data []byte, opener byte) []byte {
-	if opener == '{' {
-		data = append(data, '{')
-	}
-	return append(data, '}')
+	return &Fault{m.plan.sources[slot].path, string(m.Values[slot].Bytes)}
 }
 
 // lift fills the slots of subfields from the values that hold them: objects,

@@ -20,15 +20,39 @@ type shape struct {
 	folded map[string]int // the group's slots by folded name
 }
 
-const maxShapeSize = 1 << 20
+const maxShapeSize = 2 << 20
 
 type member struct {
-	spelling string // as first seen, from the opening quote through the colon
-	next     *member
-	slot     int  // unused if the plan does not take it
-	inexact  bool // it matches its source only when folded
-	name     string
-	key      []byte // "name":
+	slot    int  // unused if the plan does not take it
+	inexact bool // it matches its source only when folded
+	key     *key // when there is no plan
+
+	// What last followed this member's value: the text up to the next value,
+	// comma and white space included, and the member that it names.
+	gap  text
+	next *member
+}
+
+// A text is bytes that are quick to recognise.
+type text struct {
+	bytes      []byte
+	head, mask [2]uint64 // the first 16
+}
+
+func (t *text) set(b []byte) {
+	var head, mask [16]byte
+	for i := range copy(head[:], b) {
+		mask[i] = 0xff
+	}
+	t.bytes = append(t.bytes[:0], b...)
+	for i := range t.head {
+		t.head[i], t.mask[i] = rawjson.Word(head[:], 8*i), rawjson.Word(mask[:], 8*i)
+	}
+}
+
+// startsIn reports whether b, which has at least 16 bytes, starts with t's first 16.
+func (t *text) startsIn(b []byte) bool {
+	return rawjson.Word(b, 0)&t.mask[0] == t.head[0] && rawjson.Word(b, 8)&t.mask[1] == t.head[1]
 }
 
 const unused = -1
@@ -53,7 +77,7 @@ func (m *Mapper) ReadObject(b []byte, i int) (int, *rawjson.SyntaxError) {
 		m.Values, m.passed = m.Values[:0], m.passed[:0]
 		return m.readMembers(nil, b, i, 1)
 	}
-	clear(m.Values)
+	m.Clear()
 	return m.readMembers(&m.plan.top, b, i, 1)
 }
 
@@ -66,30 +90,20 @@ func (m *Mapper) readMembers(g *group, b []byte, i, depth int) (int, *rawjson.Sy
 	if s.size > maxShapeSize {
 		*s = shape{folded: s.folded}
 	}
-	if i = rawjson.SkipSpace(b, i+1); rawjson.At(b, i) == '}' {
-		return i + 1, nil
-	}
+	i++
 	var err *rawjson.SyntaxError
-	for prev, n := &s.start, 0; n < MaxFields; n++ {
-		mem := prev.next
-		if mem != nil && len(b)-i >= len(mem.spelling) && string(b[i:i+len(mem.spelling)]) == mem.spelling {
-			i += len(mem.spelling)
-		} else if mem, i, err = m.readName(s, g, b, i); err != nil {
+	for mem, n := &s.start, 0; n <= MaxFields; n++ {
+		rest, size := b[i:], len(mem.gap.bytes)
+		if mem.next != nil && (size <= 16 && len(rest) >= 16 && mem.gap.startsIn(rest) || bytes.HasPrefix(rest, mem.gap.bytes)) {
+			mem, i = mem.next, rawjson.SkipSpace(b, i+size)
+		} else if end := rawjson.SkipSpace(b, i); rawjson.At(b, end) == '}' {
+			return end + 1, nil
+		} else if mem, i, err = m.readGap(s, g, mem, b, i); err != nil {
 			return 0, err
-		} else {
-			prev.next = mem
 		}
-		prev = mem
 
-		i = rawjson.SkipSpace(b, i)
 		var v rawjson.Value
 		switch c := rawjson.At(b, i); {
-		case g != nil && mem.slot == unused:
-			i, _, err = rawjson.Skip(b, i, depth)
-		case c == '{' && g != nil && m.onlyLifted(mem):
-			// Reading the subfields now saves a second pass over them.
-			v.Kind = rawjson.Null
-			i, err = m.readMembers(m.plan.sources[mem.slot].members, b, i, depth+1)
 		case c == '"':
 			if end := rawjson.PlainEnd(b, i+1); rawjson.At(b, end) == '"' {
 				v, i = rawjson.Value{Bytes: b[i+1 : end], Kind: rawjson.Plain}, end+1
@@ -97,54 +111,84 @@ func (m *Mapper) readMembers(g *group, b []byte, i, depth int) (int, *rawjson.Sy
 			}
 			fallthrough
 		default:
-			v, i, err = rawjson.Parse(b, i, depth, &m.ctx.Arena)
+			if v, i, err = m.readValue(g, mem, b, i, depth); err != nil {
+				return 0, err
+			}
 		}
 		switch {
-		case err != nil:
-			return 0, err
 		case g == nil:
-			m.pass(mem, v)
-		case mem.slot != unused:
-			m.set(mem, v)
-		}
-
-		switch i = rawjson.SkipSpace(b, i); rawjson.At(b, i) {
-		case ',':
-			i = rawjson.SkipSpace(b, i+1)
-		case '}':
-			return i + 1, nil
+			m.pass(mem.key, v)
+		case mem.slot == unused:
+		case m.Values[mem.slot].Kind == rawjson.Missing:
+			m.Values[mem.slot], m.inexact[mem.slot] = v, mem.inexact
 		default:
-			return 0, rawjson.Unexpected(b, i, "a comma or }")
+			m.setAgain(mem, v)
 		}
 	}
 	reason := fmt.Sprintf("a record has more than %d fields, which is the limit", MaxFields)
 	return 0, &rawjson.SyntaxError{Offset: i, Reason: reason, Limit: true}
 }
 
+func (m *Mapper) readValue(g *group, mem *member, b []byte, i, depth int) (v rawjson.Value, end int, err *rawjson.SyntaxError) {
+	switch {
+	case g != nil && mem.slot == unused:
+		end, _, err = rawjson.Skip(b, i, depth)
+	case rawjson.At(b, i) == '{' && g != nil && m.onlyLifted(mem):
+		// Reading the subfields now saves a second pass over them.
+		v.Kind = rawjson.Null
+		end, err = m.readMembers(m.plan.sources[mem.slot].members, b, i, depth+1)
+	default:
+		return rawjson.Parse(b, i, depth, &m.ctx.Arena)
+	}
+	return v, end, err
+}
+
+// readGap reads from the end of prev's value to the start of the next.
+func (m *Mapper) readGap(s *shape, g *group, prev *member, b []byte, start int) (*member, int, *rawjson.SyntaxError) {
+	i := rawjson.SkipSpace(b, start)
+	if prev != &s.start {
+		if rawjson.At(b, i) != ',' {
+			return nil, 0, rawjson.Unexpected(b, i, "a comma or }")
+		}
+		i = rawjson.SkipSpace(b, i+1)
+	}
+	mem, i, err := m.readName(s, g, b, i)
+	if err != nil {
+		return nil, 0, err
+	}
+	if i = rawjson.SkipSpace(b, i); i-start <= longestGap {
+		prev.gap.set(b[start:i])
+		prev.next = mem
+	}
+	return mem, i, nil
+}
+
+const longestGap = 256
+
 func (m *Mapper) onlyLifted(mem *member) bool {
 	return !m.plan.sources[mem.slot].written && !mem.inexact
 }
 
-// set stores a member's value. An exact name beats one that matches when folded.
-func (m *Mapper) set(mem *member, v rawjson.Value) {
+// setAgain handles a second member for one slot. An exact name beats one that
+// matches when folded.
+func (m *Mapper) setAgain(mem *member, v rawjson.Value) {
 	old, wasInexact := &m.Values[mem.slot], &m.inexact[mem.slot]
-	switch {
-	case old.Kind == rawjson.Missing || *wasInexact && !mem.inexact:
-		*old, *wasInexact = v, mem.inexact
-	case *wasInexact == mem.inexact:
+	if *wasInexact == mem.inexact {
 		repeat(old, v)
+	} else if *wasInexact {
+		*old, *wasInexact = v, false
 	}
 }
 
-// pass stores a member's value when there is no plan. Its slot is then its
-// place in the last record that had it.
-func (m *Mapper) pass(mem *member, v rawjson.Value) {
-	if uint(mem.slot) < uint(len(m.passed)) && m.passed[mem.slot] == mem {
-		repeat(&m.Values[mem.slot], v)
+// pass stores a member's value when there is no plan. Its key's slot is then
+// its place in the last record that had it.
+func (m *Mapper) pass(k *key, v rawjson.Value) {
+	if k.slot < len(m.passed) && m.passed[k.slot] == k {
+		repeat(&m.Values[k.slot], v)
 		return
 	}
-	mem.slot = len(m.passed)
-	m.passed, m.Values = append(m.passed, mem), append(m.Values, v)
+	k.slot = len(m.passed)
+	m.passed, m.Values = append(m.passed, k), append(m.Values, v)
 }
 
 // repeat handles a second value for one field.
@@ -169,41 +213,40 @@ func (m *Mapper) readName(s *shape, g *group, b []byte, start int) (*member, int
 	if i = rawjson.SkipSpace(b, i); rawjson.At(b, i) != ':' {
 		return nil, 0, rawjson.Unexpected(b, i, "a colon")
 	}
-	i++
 	mem := s.byName[string(name.Bytes)]
 	if mem == nil {
-		mem = &member{spelling: string(b[start:i]), name: string(name.Bytes), slot: unused}
+		mem = &member{slot: unused}
 		if g == nil {
-			mem.key = appendKey(nil, name.Bytes)
+			mem.key = newKey(string(name.Bytes), 0)
 		} else {
-			m.match(s, g, mem)
+			m.match(s, g, mem, string(name.Bytes))
 		}
 		if s.byName == nil {
 			s.byName = map[string]*member{}
 		}
-		s.byName[mem.name] = mem
-		s.size += 128 + 3*len(mem.spelling)
+		s.byName[string(name.Bytes)] = mem
+		s.size += 256 + 4*len(name.Bytes)
 	}
-	return mem, i, nil
+	return mem, i + 1, nil
 }
 
 // match finds the slot for a name that is new to s.
-func (m *Mapper) match(s *shape, g *group, mem *member) {
-	if slot, ok := g.byName[mem.name]; ok {
+func (m *Mapper) match(s *shape, g *group, mem *member, name string) {
+	if slot, ok := g.byName[name]; ok {
 		mem.slot = slot
 		return
 	}
 	if s.folded == nil {
 		s.folded = map[string]int{}
 		for _, slot := range g.slots {
-			name := Fold(m.plan.sources[slot].name)
-			if _, taken := s.folded[name]; taken {
+			folded := Fold(m.plan.sources[slot].name)
+			if _, taken := s.folded[folded]; taken {
 				slot = unused // the plan itself tells such names apart
 			}
-			s.folded[name] = slot
+			s.folded[folded] = slot
 		}
 	}
-	if slot, ok := s.folded[Fold(mem.name)]; ok {
+	if slot, ok := s.folded[Fold(name)]; ok {
 		mem.slot, mem.inexact = slot, true
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/runbridge/runbridge/internal/convert"
-	"github.com/runbridge/runbridge/internal/rawjson"
 )
 
 // A Plan says which values to take from a record and what to write. Each value
@@ -17,7 +16,10 @@ type Plan struct {
 	sources []source // by slot
 	top     group
 	groups  int // of nested ones
-	outputs []Output
+	read    int // slots up to the last that is filled from the record
+	steps   []step
+	points  []point
+	keys    []*key // by output
 	habits  int
 }
 
@@ -70,6 +72,7 @@ func (p *Plan) Slot(parent int, name string) int {
 		slot = len(p.sources)
 		g.byName[name], g.slots = slot, append(g.slots, slot)
 		p.sources = append(p.sources, source{name: name, path: path})
+		p.read = len(p.sources)
 	}
 	return slot
 }
@@ -95,33 +98,57 @@ type Output struct {
 	Input
 	// Latitude, if set, makes the field a point, with Input as its longitude.
 	Latitude *Input
-
-	key []byte // "name":
 }
+
+// A step converts the value in one slot into another.
+type step struct {
+	from, to int
+	convert  convert.Step
+}
+
+type point struct{ lon, lat, to int }
 
 // Add appends an output. Its name must be new.
 func (p *Plan) Add(o Output) {
-	o.key = appendKey(nil, []byte(o.Name))
-	p.sources[o.Slot].written = true
+	slot := p.converted(o.Input)
 	if o.Latitude != nil {
-		p.sources[o.Latitude.Slot].written = true
+		pt := point{lon: slot, lat: p.converted(*o.Latitude), to: p.derive(slot)}
+		p.points, slot = append(p.points, pt), pt.to
 	}
-	p.outputs = append(p.outputs, o)
+	p.keys = append(p.keys, newKey(o.Name, slot))
 }
 
-func appendKey(dst, name []byte) []byte { return append(rawjson.AppendString(dst, name), ':') }
+// converted returns the slot that holds an input after its conversions.
+func (p *Plan) converted(in Input) int {
+	slot := in.Slot
+	p.sources[slot].written = true
+	for _, f := range in.Steps {
+		s := step{slot, p.derive(slot), f}
+		p.steps, slot = append(p.steps, s), s.to
+	}
+	return slot
+}
+
+// derive adds a slot for a value that is made from another.
+func (p *Plan) derive(from int) int {
+	p.sources = append(p.sources, source{path: p.sources[from].path})
+	return len(p.sources) - 1
+}
 
 // Names returns the names of the outputs, in order.
 func (p *Plan) Names() []string {
 	if p == nil {
 		return nil
 	}
-	names := make([]string, len(p.outputs))
-	for i := range p.outputs {
-		names[i] = p.outputs[i].Name
+	names := make([]string, len(p.keys))
+	for i, k := range p.keys {
+		names[i] = k.name
 	}
 	return names
 }
+
+// HasSubfields reports whether any value is taken from inside another.
+func (p *Plan) HasSubfields() bool { return p.groups > 0 }
 
 // NewHabit reserves an index in [convert.Context.Habits].
 func (p *Plan) NewHabit() int {

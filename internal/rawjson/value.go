@@ -19,9 +19,9 @@ const (
 	Missing  Kind = iota // the record has no such field
 	Invalid              // the field cannot be read, for the reason in Bytes
 	Null                 // Bytes is unused
-	Plain                // text known to need no escapes
 	Text                 // any text, not escaped
 	Date                 // ISO 8601 text from a source that typed it as a date
+	Plain                // text known to need no escapes
 	Number               // a JSON number
 	Bool                 // true or false
 	Compound             // an object or array, in canonical form
@@ -37,7 +37,10 @@ type Value struct {
 func Fault(reason string) Value { return Value{[]byte(reason), Invalid} }
 
 // IsString reports whether v is written as a JSON string.
-func (v Value) IsString() bool { return Plain <= v.Kind && v.Kind <= Date }
+func (v Value) IsString() bool { return Text <= v.Kind && v.Kind <= Plain }
+
+// IsVerbatim reports whether v's bytes are written as they are.
+func (v Value) IsVerbatim() bool { return v.Kind >= Plain }
 
 // Append appends v as JSON.
 func (v Value) Append(dst []byte) []byte {
@@ -96,7 +99,7 @@ func PlainEnd(b []byte, i int) int {
 }
 
 // The functions below test eight bytes at once. A mask has the top bit set in
-// the first byte that matches; its later bytes mean nothing.
+// each byte that matches, and may have it in bytes that follow one.
 
 // Ones times a byte repeats that byte through a word.
 const Ones = 0x0101010101010101
@@ -116,7 +119,14 @@ func Equal(w, pattern uint64) uint64 {
 }
 
 // NeedEscape marks control characters, quotes and backslashes.
-func NeedEscape(w uint64) uint64 {
+func NeedEscape(w uint64) uint64 { return escapeBorrows(w) &^ w & tops }
+
+// NeedEscapeOr also marks the bytes of two ASCII patterns.
+func NeedEscapeOr(w, a, b uint64) uint64 {
+	return (escapeBorrows(w) | ((w ^ a) - Ones) | ((w ^ b) - Ones)) &^ w & tops
+}
+
+func escapeBorrows(w uint64) uint64 {
 	// Flipping one bit moves the quote to just after the control characters.
-	return (((w ^ (2 * Ones)) - 0x21*Ones) | ((w ^ ('\\' * Ones)) - Ones)) &^ w & tops
+	return ((w ^ (2 * Ones)) - 0x21*Ones) | ((w ^ ('\\' * Ones)) - Ones)
 }

@@ -144,7 +144,7 @@ func (s *splitter) cut(b []byte, eof bool, footer int) int {
 			if e == inQuotes || s.runaway {
 				return next // for the parser to refuse: as a footer it could hide many rows
 			}
-			if i, starts = next, append(starts, next); footer == 0 || !isBlank(s.cells) {
+			if i, starts = next, append(starts, next); footer == 0 || !isFiller(s.cells) {
 				filled = len(starts) - 1
 			}
 		}

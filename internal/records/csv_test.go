@@ -42,6 +42,7 @@ func TestSavedForms(t *testing.T) {
 		"mixed line ends":  strings.Replace(clean, "\n", "\r\n", 1),
 		"no final newline": strings.TrimSpace(clean),
 		"dos end mark":     clean + "\x1a",
+		"fenced":           "```csv\n" + clean + "```\n",
 		"semicolons":       with(";"),
 		"tabs":             with("\t"),
 		"bars":             with("|"),

@@ -14,9 +14,11 @@ import (
 // A rowMapper turns a table's rows into records, on one goroutine.
 type rowMapper struct {
 	*mapping.Mapper
-	table   *table
-	columns []column
-	width   int // of the rows that columns covers
+	table     *table
+	columns   []column
+	special   []column // those that have a rule or no name
+	subfields bool
+	width     int // of the rows that columns covers
 }
 
 // A column says where a cell goes, and what happens to it on the way.
@@ -45,7 +47,7 @@ func (w *worker) rowMapper() *rowMapper {
 // makes one.
 func (m *rowMapper) bind(w *worker, width int) {
 	t, plan := m.table, w.opts.plan()
-	m.width, m.columns = width, nil
+	m.width, m.columns, m.special = width, nil, nil
 	if plan != nil {
 		_, slots := plan.Sources()
 		for i, slot := range slots {
@@ -60,7 +62,7 @@ func (m *rowMapper) bind(w *worker, width int) {
 			m.columns = append(m.columns, column{index: i, slot: slot})
 		}
 	}
-	m.Mapper = mapping.NewMapper(plan, &w.conv)
+	m.Mapper, m.subfields = mapping.NewMapper(plan, &w.conv), plan.HasSubfields()
 
 	csv := &w.opts.CSV
 	nulls, types := byIndex(t, csv.NAValues), byIndex(t, csv.DType)
@@ -76,6 +78,9 @@ func (m *rowMapper) bind(w *worker, width int) {
 			c.empty = rawjson.Missing
 		} else if keep := csv.KeepDefaultNA; keep != nil && !*keep && (dtype == "" || dtype == "str") && (c.rule == nil || !c.rule.nulls[""]) {
 			c.empty = rawjson.Plain
+		}
+		if c.rule != nil || c.empty == rawjson.Missing {
+			m.special = append(m.special, *c)
 		}
 	}
 }
@@ -137,7 +142,7 @@ func (r *cellRule) apply(c *convert.Context, v rawjson.Value) rawjson.Value {
 // add adds a row to the worker's chunk, unless it is blank or repeats the header.
 func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) {
 	t := m.table
-	if isBlank(cells) || t.isHeader(cells) {
+	if isFiller(cells) || t.isHeader(cells) {
 		return
 	}
 	if len(cells) > len(t.names) && !isBlank(cells[len(t.names):]) {
@@ -153,25 +158,30 @@ func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) {
 		cells = cells[:len(t.names)]
 	}
 	w.conv.Arena = w.conv.Arena[:0]
+	m.fill(&w.conv, cells)
+	w.chunk.add(m.Mapper, line)
+}
+
+func (m *rowMapper) fill(conv *convert.Context, cells []rawjson.Value) {
 	values := m.Values
-	if len(values) > len(m.columns) {
-		clear(values) // of the last row's subfields
+	if m.subfields {
+		m.Clear()
 	}
 	for i := range m.columns {
-		c := &m.columns[i]
-		switch {
-		case c.index >= len(cells) || len(cells[c.index].Bytes) == 0:
-			values[c.slot] = rawjson.Value{Kind: c.empty}
-		case c.rule == nil:
+		if c := &m.columns[i]; uint(c.index) < uint(len(cells)) && len(cells[c.index].Bytes) > 0 {
 			values[c.slot] = cells[c.index]
-		default:
-			values[c.slot] = c.rule.apply(&w.conv, cells[c.index])
-		}
-		if c.empty == rawjson.Missing && isBlank(values[c.slot:c.slot+1]) {
-			values[c.slot].Kind = rawjson.Missing
+		} else {
+			values[c.slot] = rawjson.Value{Kind: c.empty}
 		}
 	}
-	w.chunk.add(m.Mapper, line)
+	for _, c := range m.special {
+		v := &values[c.slot]
+		if c.empty == rawjson.Missing && isBlank(values[c.slot:c.slot+1]) {
+			v.Kind = rawjson.Missing
+		} else if c.rule != nil && len(v.Bytes) > 0 {
+			*v = c.rule.apply(conv, *v)
+		}
+	}
 }
 
 // isHeader reports whether a row repeats the header, as joined files do.

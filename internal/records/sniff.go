@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/runbridge/runbridge/internal/rawjson"
 	"github.com/runbridge/runbridge/recordpub/reader"
@@ -21,7 +22,7 @@ var sepLine = sync.OnceValue(func() *regexp.Regexp {
 // consumes a line that declares one.
 func separators(in *input, opts *reader.CSV, ext string) (seps []string, declared bool) {
 	if bytes.IndexByte(in.buf[:min(len(in.buf), 5)], '=') >= 0 {
-		if m := sepLine().FindSubmatch(in.buf); m != nil {
+		if m := sepLine().FindSubmatch(in.buf); m != nil && utf8.Valid(m[0]) {
 			in.drop(len(m[0]))
 			return []string{string(m[1]) + string(m[2])}, true
 		}
@@ -120,7 +121,7 @@ func newReading(in *input, d *dialect, opts *Options) *reading {
 			r.faults++
 			break
 		}
-		if !isBlank(s.cells) {
+		if !isFiller(s.cells) {
 			r.add(sampleRow{line: at.line, index: index, end: next, stray: s.stray > 0, spaced: s.spaced > 0, tight: s.tight > 0}, s.cells)
 		}
 		if len(s.cells) > 1 || !isBlank(s.cells) {

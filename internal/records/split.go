@@ -12,10 +12,11 @@ import (
 // A dialect is the syntax of delimited text.
 type dialect struct {
 	sep                    string
-	quote, escape, comment int  // bytes, or none
-	trim                   bool // spaces at the start of a cell are dropped
-	eol                    byte // by which lines are counted; CR and LF both end a row
-	stops                  [256]bool
+	quote, escape, comment int       // bytes, or none
+	trim                   bool      // spaces at the start of a cell are dropped
+	eol                    byte      // by which lines are counted; CR and LF both end a row
+	stops                  [256]bool // the bytes at which an unquoted cell may end
+	seps, comments         uint64    // those bytes, repeated through a word
 }
 
 const (
@@ -39,6 +40,7 @@ func newDialect(opts *reader.CSV, sep string, trim bool, eol byte) *dialect {
 	} else if d.escape == d.quote {
 		d.escape = none
 	}
+	d.seps, d.comments = uint64(sep[0])*rawjson.Ones, uint64(max(d.comment, 0))*rawjson.Ones
 	stops := []int{'\r', '\n', d.escape, d.comment, int(sep[0])}
 	if sep == blanks {
 		stops = append(stops[:4], ' ', '\t')
@@ -121,38 +123,55 @@ func (s *splitter) row(b []byte, i int) (int, ending) {
 // plainCells takes cells that need no attention, looking at eight bytes at a
 // time. It stops at the row's line end, or at the start of another kind of cell.
 func (s *splitter) plainCells(b []byte, i int) (next int, ended bool) {
-	sep, cells := s.sep[0], s.cells
-	seps, comments := uint64(sep)*rawjson.Ones, uint64(sep)*rawjson.Ones
-	if s.comment != none {
-		comments = uint64(s.comment) * rawjson.Ones
-	}
-	for !ended && len(cells) < mapping.MaxFields {
-		start, end := i, i
-		for ; end+8 <= len(b); end += 8 {
-			w := rawjson.Word(b, end)
-			if m := rawjson.NeedEscape(w) | rawjson.Equal(w, seps) | rawjson.Equal(w, comments); m != 0 {
-				end += rawjson.First(m)
-				break
-			}
+	for {
+		end := i
+		if rawjson.At(b, i) != '"' {
+			i, end = s.bareCells(b, i)
 		}
+		// That leaves the row's last cell, or a quoted one.
+		start := i
 		after := end
 		if end == i && s.quote != none && rawjson.At(b, i) == '"' {
 			start, end = i+1, rawjson.PlainEnd(b, i+1)
 			if after = end + 1; rawjson.At(b, end) != '"' {
-				break
+				return i, false
 			}
 		}
-		if c := rawjson.At(b, after); c == sep {
-			i = after + 1
-		} else if ended = isNewline(c); ended {
-			i = after
-		} else {
-			break
+		c := rawjson.At(b, after)
+		if c != s.sep[0] && !isNewline(c) || len(s.cells) >= mapping.MaxFields {
+			return i, false
 		}
-		cells = append(cells, rawjson.Value{Bytes: b[start:end], Kind: rawjson.Plain})
+		s.cells = append(s.cells, rawjson.Value{Bytes: b[start:end], Kind: rawjson.Plain})
+		if c != s.sep[0] {
+			return after, true
+		}
+		i = after + 1
 	}
-	s.cells = cells
-	return i, ended
+}
+
+// bareCells takes the cells that end in a separator and hold nothing special.
+// It returns the start of the next cell, and how far that is plain.
+func (s *splitter) bareCells(b []byte, start int) (next, end int) {
+	cells, n := s.cells[:min(cap(s.cells), mapping.MaxFields)], len(s.cells)
+	sep, i := s.sep[0], start
+scan:
+	for ; i+8 <= len(b); i += 8 {
+		w := rawjson.Word(b, i)
+		for marks := rawjson.NeedEscapeOr(w, s.seps, s.comments); marks != 0; marks &= marks - 1 {
+			end := i + rawjson.First(marks)
+			if b[end] != sep || uint(n) >= uint(len(cells)) {
+				if c := b[end]; c >= ' ' && c != '"' && c != '\\' && !s.stops[c] {
+					continue // marked only for following a mark
+				}
+				i = end
+				break scan
+			}
+			cells[n] = rawjson.Value{Bytes: b[start:end], Kind: rawjson.Plain}
+			n, start = n+1, end+1
+		}
+	}
+	s.cells = s.cells[:n]
+	return start, i
 }
 
 func isNewline(c byte) bool { return c == '\n' || c == '\r' }
@@ -277,13 +296,18 @@ func (s *splitter) afterQuote(b []byte, open, q int) (v rawjson.Value, end int, 
 	return rawjson.Value{Bytes: b[open:end], Kind: rawjson.Text}, end, true
 }
 
-// isBlank reports whether a row has only white space, or the mark with which
-// DOS ended a file.
+// isBlank reports whether a row has only white space.
 func isBlank(cells []rawjson.Value) bool {
 	for _, c := range cells {
-		if len(c.Bytes) > 0 && (c.Bytes[0]-'!' <= '~'-'!' || len(bytes.TrimSpace(c.Bytes)) > 0 && string(c.Bytes) != "\x1a") {
+		if len(c.Bytes) > 0 && (c.Bytes[0]-'!' <= '~'-'!' || len(bytes.TrimSpace(c.Bytes)) > 0) {
 			return false
 		}
 	}
 	return true
+}
+
+// isFiller reports whether a row is blank, or only the mark with which DOS ended
+// a file, or the fence around a table copied from Markdown.
+func isFiller(cells []rawjson.Value) bool {
+	return isBlank(cells) || len(cells) == 1 && (string(cells[0].Bytes) == "\x1a" || string(cells[0].Bytes) == "```")
 }
