@@ -144,6 +144,34 @@ func TestBadMessageSparesItsNeighbours(t *testing.T) {
 	})
 }
 
+// firstClaimStuck refuses to change the first claim that it was given.
+type firstClaimStuck struct {
+	state.Store
+	first atomic.Value
+}
+
+func (s *firstClaimStuck) Put(ctx context.Context, key string, value []byte, prev state.Version) (state.Version, error) {
+	if key != "claims-sweep" && !s.first.CompareAndSwap(nil, key) && s.first.Load() == key {
+		return state.Absent, errDown
+	}
+	return s.Store.Put(ctx, key, value, prev)
+}
+
+func TestMemberThatCannotKeepItsClaimIsLeftOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := new(payloads)
+		config := batched(dispatch.Batch{Window: 2 * time.Minute}, store)
+		config.Claims = &firstClaimStuck{Store: state.NewMemory()}
+		r := newRig(t, config)
+		stuck, successor := forReport("1"), forReport("2")
+		stuck.OrderingKey, successor.OrderingKey = "k", "k"
+		if got, want := r.deliverAll(stuck, successor, forReport("3")), []dispatch.Outcome{dispatch.Retry, dispatch.Retry, dispatch.Done}; !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+		r.expectTasks(store, "[[3]]")
+	})
+}
+
 func TestAmbiguousBatchIsFoundByOneListing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := new(payloads)

@@ -147,7 +147,8 @@ func TestRunnerPanicLeavesDoubt(t *testing.T) {
 // flakyStore fails a write before it happens, or after.
 type flakyStore struct {
 	state.Store
-	down, loseReplies atomic.Bool
+	down      atomic.Bool
+	lostReply atomic.Pointer[error]
 }
 
 func (s *flakyStore) Put(ctx context.Context, key string, value []byte, prev state.Version) (state.Version, error) {
@@ -155,8 +156,8 @@ func (s *flakyStore) Put(ctx context.Context, key string, value []byte, prev sta
 		return state.Absent, dispatch.Permanent(errDown)
 	}
 	version, err := s.Store.Put(ctx, key, value, prev)
-	if s.loseReplies.Load() {
-		return state.Absent, state.ErrConflict // What a client's own retry gets.
+	if lost := s.lostReply.Load(); lost != nil {
+		return state.Absent, *lost
 	}
 	return version, err
 }
@@ -169,20 +170,23 @@ func TestStoreFaults(t *testing.T) {
 		r.expect(forReport("1"), 503, 0)
 		store.down.Store(false)
 
-		store.loseReplies.Store(true)
-		r.expect(forReport("1"), 204, 1)
-		r.expect(forReport("1"), 204, 1)
-		store.loseReplies.Store(false)
+		// A conflict is what a client's own retry gets after a lost reply.
+		for i, err := range []error{errDown, state.ErrConflict} {
+			store.lostReply.Store(&err)
+			r.expect(forReport(fmt.Sprint(i)), 204, i+1)
+			r.expect(forReport(fmt.Sprint(i)), 204, i+1)
+		}
+		store.lostReply.Store(nil)
 
 		// The store goes down between a start and the record of it.
 		r.another(runnerFunc{r.Runner(), func(ctx context.Context, req dispatch.RunRequest) (string, error) {
 			store.down.Store(true)
 			return r.Runner().Run(ctx, req)
-		}}, dispatch.JobsConfig{Claims: store}).expect(forReport("2"), 204, 2)
+		}}, dispatch.JobsConfig{Claims: store}).expect(forReport("2"), 204, 3)
 		store.down.Store(false)
-		r.expect(forReport("2"), 503, 2)
+		r.expect(forReport("2"), 503, 3)
 		time.Sleep(time.Minute)
-		r.expect(forReport("2"), 204, 2)
+		r.expect(forReport("2"), 204, 3)
 	})
 }
 

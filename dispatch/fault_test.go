@@ -246,6 +246,9 @@ func (in *instance) call(what string, f func() error) error {
 		return errDown
 	}
 	err := f()
+	if in.happens("a call stalled past its lease", 0.002) {
+		time.Sleep(time.Minute + in.upTo(3*time.Minute))
+	}
 	if in.pass(30*time.Millisecond) != nil || in.happens(what+" lost its reply", 0.03) {
 		return errDown
 	}

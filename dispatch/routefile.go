@@ -39,7 +39,7 @@ func ParseRoutes(text []byte) ([]Route, error) {
 		return nil, fmt.Errorf("dispatch: %w", err)
 	case routes == nil: // That would allow every job.
 		return nil, errors.New(`dispatch: there are no routes: list them under the key "routes"`)
-	case dec.Decode(&doc) != io.EOF && !yamlconf.IsNull(&doc):
+	case !errors.Is(dec.Decode(&doc), io.EOF) && !yamlconf.IsNull(&doc):
 		return nil, errors.New("dispatch: the routes must be one YAML document")
 	}
 	return routes, nil

@@ -104,11 +104,11 @@ func readBody(buf *bytes.Buffer, h headers, r io.Reader) error {
 	n, err := buf.ReadFrom(io.LimitReader(r, MaxBodySize))
 	if err == nil && n == MaxBodySize {
 		// Reading the extra byte into buf would double its size.
-		if n, err = io.CopyN(io.Discard, r, 1); n > 0 {
+		if n, err = io.Copy(io.Discard, io.LimitReader(r, 1)); n > 0 {
 			return &Error{Err: ErrTooLarge}
 		}
 	}
-	if err != nil && err != io.EOF {
+	if err != nil {
 		return fmt.Errorf("envelope: reading the request body: %w", err)
 	}
 	return nil

@@ -21,7 +21,7 @@ import (
 )
 
 func ExampleRequire() {
-	var h http.Handler = http.NotFoundHandler() // In a program: a dispatch.Handler.
+	h := http.NotFoundHandler() // In a program: a dispatch.Handler.
 
 	h, err := oidc.Require(h, "https://adapter.example.com/", "push@shop.iam.gserviceaccount.com", nil)
 	if err != nil {

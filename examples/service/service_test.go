@@ -107,6 +107,17 @@ func newCloud(t *testing.T, job string, env ...string) *cloud {
 	return c
 }
 
+// newBucket serves gs://bucket, and returns the setting that points a program at it.
+func newBucket(t *testing.T) string {
+	t.Helper()
+	gcs, err := loopback.NewStorage("bucket")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = gcs.Close() })
+	return "STORAGE_EMULATOR_HOST=" + gcs.Addr
+}
+
 type line struct {
 	ID         string
 	Attributes map[string]string
@@ -139,7 +150,7 @@ func echo(id string, size int) *envelope.Message {
 func TestService(t *testing.T) {
 	job := testenv.Build(t, "examples/job")
 	for name, test := range map[string]func(*testing.T, string){
-		"payloads": testPayloads, "dead letters": testDeadLetters, "shared claims": testSharedClaims, "drain": testDrain,
+		"payloads": testPayloads, "dead letters": testDeadLetters, "shared claims": testSharedClaims, "policies": testPolicies, "drain": testDrain,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -154,12 +165,7 @@ func testPayloads(t *testing.T, job string) {
 		wide.Attributes[fmt.Sprint("Key-", i)] = strings.Repeat("é\"", 341) + "\x00"
 	}
 	fitting, oversized := []*envelope.Message{echo("1", 0), echo("2", 24_576)}, []*envelope.Message{echo("3", 24_577), echo("4", 9_900_000), wide}
-	gcs, err := loopback.NewStorage("payloads")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer gcs.Close()
-	storage := "STORAGE_EMULATOR_HOST=" + gcs.Addr
+	storage := newBucket(t)
 	c := newCloud(t, job, storage)
 
 	s := start(t, c.setting, "JOB_NAME=echo")
@@ -170,7 +176,7 @@ func testPayloads(t *testing.T, job string) {
 		t.Errorf("%d calls to the API, and the log:\n%s", c.Calls(), log)
 	}
 
-	for url, messages := range map[string][]*envelope.Message{"": fitting, t.TempDir(): oversized, "gs://payloads/in": oversized} {
+	for url, messages := range map[string][]*envelope.Message{"": fitting, t.TempDir(): oversized, "gs://bucket/in": oversized} {
 		s := start(t, c.setting, storage, "JOB_NAME=echo", "PAYLOAD_URL="+url)
 		for _, m := range messages {
 			s.expect(m, 204)
@@ -182,16 +188,45 @@ func testPayloads(t *testing.T, job string) {
 }
 
 func testSharedClaims(t *testing.T, job string) {
-	c := newCloud(t, job)
-	shared := "STATE_URL=" + t.TempDir()
-	m := echo("1", 1)
-	m.Attributes["job_args"] = `["-h"]`
-	for range 2 {
-		start(t, c.setting, shared).expect(m, 204)
+	for name, settings := range map[string]func(*testing.T) []string{
+		"folder": func(t *testing.T) []string { return []string{"STATE_URL=" + t.TempDir()} },
+		"bucket": func(t *testing.T) []string { return []string{"STATE_URL=gs://bucket/state", newBucket(t)} },
+		"datastore": func(t *testing.T) []string {
+			return []string{"STATE_URL=datastore://p/Claims", "DATASTORE_EMULATOR_HOST=" + testenv.Datastore(t)}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCloud(t, job)
+			env := append(settings(t), c.setting)
+			first, second := start(t, env...), start(t, env...)
+			m := echo("1", 1)
+			m.Attributes["job_args"] = `["-h"]`
+			c.FailNext(dispatchtest.Fault{Code: codes.NotFound}, dispatchtest.Fault{Code: codes.Internal, Started: true})
+			// The faults take turns with the instances. Each delivery goes on until
+			// it gets past the store, which can time out on a busy machine.
+			for i, s := range []*service{first, second} {
+				testenv.Eventually(t, "a call to the API", func() bool {
+					d, err := (&dispatchtest.Subscription{URL: s.url, MaxAttempts: 1, AckDeadline: time.Minute}).Push(t.Context(), m)
+					if err != nil || d.Acked {
+						t.Fatalf("got %v, %v", d.Statuses, err)
+					}
+					return c.Calls() > i
+				})
+			}
+			for _, s := range []*service{first, second} {
+				if d, err := (&dispatchtest.Subscription{URL: s.url, MaxAttempts: 12}).Push(t.Context(), m); err != nil || !d.Acked {
+					t.Errorf("got %v, %v", d.Statuses, err)
+				}
+			}
+			if got := c.lines(); len(got) != 1 || !slices.Equal(got[0].Args, []string{"-h"}) {
+				t.Errorf("the job printed %+v", got)
+			}
+		})
 	}
-	if got := c.lines(); len(got) != 1 || !slices.Equal(got[0].Args, []string{"-h"}) {
-		t.Errorf("the job printed %+v", got)
-	}
+}
+
+func testPolicies(t *testing.T, job string) {
+	c, m := newCloud(t, job), echo("1", 1)
 	start(t, c.setting, "ON_REJECT=drop").expect(&envelope.Message{Data: []byte("for no job")}, 204)
 	start(t, c.setting, "OIDC_AUDIENCE=a", "OIDC_EMAIL=e").expect(m, 401)
 }

@@ -45,7 +45,7 @@ func Document(doc []byte, visit Visitor) error {
 		w.fail("not an object")
 	}
 	if w.err == nil {
-		if _, err := w.dec.ReadToken(); err != io.EOF {
+		if _, err := w.dec.ReadToken(); !errors.Is(err, io.EOF) {
 			return errors.New("text follows the JSON object")
 		}
 	}
