@@ -2,6 +2,7 @@ package format_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/itchyny/timefmt-go"
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
 
@@ -140,6 +142,29 @@ func TestDatetime(t *testing.T) {
 		1e9 | -1 => !outside the years`)
 	conversions(t, "{type: datetime, timezone: Europe/Amsterdam}", `"2021-07-01T10:00:00Z" | "2021-07-01 12:00:00" | 1625133600 => "2021-07-01T12:00:00+02:00"`)
 	conversions(t, "{type: datetime, input_timezone: Europe/Amsterdam}", `"2021-07-01T10:00:00Z" | "2021-07-01 12:00:00" => "2021-07-01T10:00:00Z"`)
+}
+
+// Zones and numeric layouts have quick paths of their own.
+func TestDatetimeMatchesLibraries(t *testing.T) {
+	for _, name := range []string{"UTC", "Europe/Amsterdam", "Australia/Lord_Howe", "Asia/Kolkata", "Africa/Casablanca"} {
+		zone, err := time.LoadLocation(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, layout := range []string{"%y%m%d %FT%T %R", "%j %T %Z%z"} {
+			m := compile(t, "v: {conversion: {type: datetime, input_format: epoch_seconds, timezone: "+name+", format: '"+layout+"'}}")
+			for at := time.Date(1960, 1, 1, 0, 0, 0, 0, zone); at.Year() < 2090; {
+				next := at.Add(2000 * time.Hour)
+				if _, change := at.ZoneBounds(); change.After(at) && change.Before(next) {
+					next = change
+				}
+				for _, at := range []time.Time{next.Add(-time.Second), next} {
+					check(t, m, fmt.Sprintf(`{"v":%d}`, at.Unix()), `{"v":"`+timefmt.Format(at, layout)+`"}`)
+				}
+				at = next
+			}
+		}
+	}
 }
 
 func TestGeoJSONPoint(t *testing.T) {

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"encoding/binary"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -20,14 +21,15 @@ const tops = 0x80 * rawjson.Ones
 // flipASCII appends s[i:] up to its first byte that is not ASCII, changing the
 // case of the 26 letters from first on, and returns where it stopped.
 func flipASCII(dst, s []byte, i int, first byte) ([]byte, int) {
-	for ; i+8 <= len(s); i += 8 {
-		w := rawjson.Word(s, i)
-		if w&tops != 0 {
-			break
-		}
-		from := w + uint64(0x80-first)*rawjson.Ones // sets the top bit from the first letter on
-		past := from - 26*rawjson.Ones              // and past the last
+	// Reading on into s's spare capacity saves a loop over the last few bytes.
+	for ; i+8 <= cap(s); i += 8 {
+		w := rawjson.Word(s[:cap(s)], i)
+		from := w&^tops + uint64(0x80-first)*rawjson.Ones // sets the top bit from the first letter on
+		past := from - 26*rawjson.Ones                    // and past the last
 		dst = binary.LittleEndian.AppendUint64(dst, w^(from&^past&tops)>>2)
+		if n := min(rawjson.First(w&tops), len(s)-i); n < 8 {
+			return dst[:len(dst)-8+n], i + n
+		}
 	}
 	for ; i < len(s) && s[i] < utf8.RuneSelf; i++ {
 		c := s[i]
@@ -39,12 +41,56 @@ func flipASCII(dst, s []byte, i int, first byte) ([]byte, int) {
 	return dst, i
 }
 
-// appendLower appends s[i:] in lower case.
+// A caseTable has the simple mappings of the alphabets that take two bytes,
+// which unicode would have to search for. It has 0 for a character that needs
+// more care.
+type caseTable [0x800]uint16
+
+var (
+	lowerTable = sync.OnceValue(func() *caseTable { return newCaseTable(unicode.ToLower) })
+	upperTable = sync.OnceValue(func() *caseTable { return newCaseTable(unicode.ToUpper) })
+)
+
+func newCaseTable(to func(rune) rune) *caseTable {
+	t := new(caseTable)
+	for r := rune(utf8.RuneSelf); int(r) < len(t); r++ {
+		if mapped := to(r); utf8.RuneLen(mapped) == 2 && r != 'Σ' && !mayExpand(r) {
+			t[r] = uint16(mapped)
+		}
+	}
+	return t
+}
+
+// flipCommon appends s[i:] up to its first character that is neither ASCII, nor
+// in the table, nor Chinese, Japanese or Korean, and returns where it stopped.
+func flipCommon(dst, s []byte, i int, first byte, table func() *caseTable) ([]byte, int) {
+	if dst, i = flipASCII(dst, s, i, first); i == len(s) {
+		return dst, i
+	}
+	for t := table(); i < len(s); {
+		switch c := s[i]; {
+		case c < utf8.RuneSelf:
+			dst, i = flipASCII(dst, s, i, first)
+		case c < 0xe0:
+			r := t[uint(c&0x1f)<<6|uint(s[i+1]&0x3f)]
+			if r == 0 {
+				return dst, i
+			}
+			dst, i = append(dst, 0xc0|byte(r>>6), 0x80|byte(r&0x3f)), i+2
+		case 0xe3 <= c && c <= 0xee && c != 0xea: // no character there has case
+			dst, i = append(dst, c, s[i+1], s[i+2]), i+3
+		default:
+			return dst, i
+		}
+	}
+	return dst, i
+}
+
+// appendLower appends s[i:], which is UTF-8, in lower case.
 func appendLower(dst, s []byte, i int) []byte {
-	for i < len(s) {
-		if s[i] < utf8.RuneSelf {
-			dst, i = flipASCII(dst, s, i, 'A')
-			continue
+	for {
+		if dst, i = flipCommon(dst, s, i, 'A', lowerTable); i == len(s) {
+			return dst
 		}
 		r, size := utf8.DecodeRune(s[i:])
 		switch {
@@ -57,7 +103,6 @@ func appendLower(dst, s []byte, i int) []byte {
 		}
 		i += size
 	}
-	return dst
 }
 
 // casedNext reports whether s starts, or going backward ends, with a letter
@@ -79,10 +124,9 @@ func casedNext(s []byte, backward bool) bool {
 }
 
 func appendUpper(dst, s []byte) []byte {
-	for i := 0; i < len(s); {
-		if s[i] < utf8.RuneSelf {
-			dst, i = flipASCII(dst, s, i, 'a')
-			continue
+	for i := 0; ; {
+		if dst, i = flipCommon(dst, s, i, 'a', upperTable); i == len(s) {
+			return dst
 		}
 		r, size := utf8.DecodeRune(s[i:])
 		switch {
@@ -95,7 +139,6 @@ func appendUpper(dst, s []byte) []byte {
 		}
 		i += size
 	}
-	return dst
 }
 
 func appendTitle(dst []byte, r rune) []byte {

@@ -179,26 +179,40 @@ func Hash(c *Context, v Value) Value {
 	return c.since(start, rawjson.Plain)
 }
 
-var (
-	yes = Value{Bytes: []byte("true"), Kind: rawjson.Bool}
-	no  = Value{Bytes: []byte("false"), Kind: rawjson.Bool}
-)
-
 // Boolean reads true, false, yes, no, 1 and 0 in any case. Empty text is null.
 func Boolean(c *Context, v Value) Value {
 	if v.Kind == rawjson.Number {
 		v = c.exact(v)
 	}
-	c.scratch = appendLower(c.scratch[:0], trim(v.Bytes), 0)
-	switch string(c.scratch) {
-	case "":
+	text := trim(v.Bytes)
+	if len(text) == 0 {
 		return null
-	case "true", "yes", "1":
-		return yes
-	case "false", "no", "0":
-		return no
 	}
-	return refuse(v, "is not true, false, yes, no, 1 or 0")
+	word := &booleans[text[0]%32]
+	match := len(text) == len(word.text)
+	for i := 0; match && i < len(text); i++ {
+		match = text[i] == word.text[i] || text[i]+('a'-'A') == word.text[i] && text[i] >= 'A'
+	}
+	if !match {
+		return refuse(v, "is not true, false, yes, no, 1 or 0")
+	}
+	return Value{Bytes: word.json, Kind: rawjson.Bool}
+}
+
+// booleans holds each word at its first character's place, whatever its case.
+var booleans = [32]boolean{
+	't' % 32: newBoolean("true", true), 'y' % 32: newBoolean("yes", true), '1' % 32: newBoolean("1", true),
+	'f' % 32: newBoolean("false", false), 'n' % 32: newBoolean("no", false), '0' % 32: newBoolean("0", false),
+}
+
+type boolean struct {
+	text string
+	json []byte
+}
+
+func newBoolean(text string, value bool) boolean {
+	// With room after it, the value is copied as quickly as one in a file's buffer.
+	return boolean{text, strconv.AppendBool(make([]byte, 0, 64), value)}
 }
 
 func isSpace(r rune) bool { return r == ' ' || r >= utf8.RuneSelf && unicode.IsSpace(r) }

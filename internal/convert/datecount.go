@@ -16,17 +16,22 @@ type count struct {
 }
 
 func parseCount(b []byte) (n count, ok bool) {
-	b, n.negative = bytes.CutPrefix(b, []byte{'-'})
-	n.digits = rawjson.DigitsEnd(b, 0)
-	fraction := b[n.digits:]
-	if len(fraction) > 0 && (fraction[0] != '.' && fraction[0] != ',' || rawjson.DigitsEnd(fraction, 1) != len(fraction)) {
+	if n.negative = rawjson.At(b, 0) == '-'; n.negative {
+		b = b[1:]
+	}
+	for _, c := range b {
+		if c-'0' > 9 {
+			break
+		}
+		n.whole, n.digits = n.whole*10+int64(c-'0'), n.digits+1
+	}
+	if n.digits == 0 || n.digits > 19 || n.whole < 0 {
 		return n, false
 	}
-	if n.digits == 0 || n.digits > 19 || n.digits == 19 && b[0] == '9' {
-		return n, false
-	}
-	n.whole = atoi(b[:n.digits])
-	if len(fraction) > 0 {
+	if fraction := b[n.digits:]; len(fraction) > 0 {
+		if fraction[0] != '.' && fraction[0] != ',' || rawjson.DigitsEnd(fraction, 1) != len(fraction) {
+			return n, false
+		}
 		n.billionth = billionths(fraction[1:])
 	}
 	return n, true
@@ -51,6 +56,9 @@ func billionths(digits []byte) int64 {
 // odataDate reads /Date(1614852900000)/. An offset after the number only says
 // where the time was taken.
 func odataDate(b []byte) (count, bool) {
+	if b[0] != '/' {
+		return count{}, false
+	}
 	b, opened := bytes.CutPrefix(b, []byte("/Date("))
 	b, closed := bytes.CutSuffix(b, []byte(")/"))
 	if !opened || !closed {
@@ -63,68 +71,84 @@ func odataDate(b []byte) (count, bool) {
 	return n, ok && n.digits <= 15
 }
 
-func (n count) since1970(unit time.Duration) time.Time {
-	perSecond := int64(time.Second / unit)
-	seconds, nanos := n.whole/perSecond, n.whole%perSecond*int64(unit)+n.billionth/perSecond
+func (m *moment) setEpoch(n count, unit time.Duration) {
+	seconds, nanos := n.whole, n.billionth
+	switch unit { // dividing by a constant is far quicker
+	case time.Millisecond:
+		seconds, nanos = n.whole/1e3, n.whole%1e3*1e6+n.billionth/1e3
+	case time.Microsecond:
+		seconds, nanos = n.whole/1e6, n.whole%1e6*1e3
+	case time.Nanosecond:
+		seconds, nanos = n.whole/1e9, n.whole%1e9
+	}
 	if n.negative {
 		seconds, nanos = -seconds, -nanos
 	}
-	return time.Unix(seconds, nanos).UTC()
+	m.set(time.Unix(seconds, nanos).UTC())
+	m.zoned = true
 }
 
-func (d *Datetime) readCount(n count, unit string) time.Time {
+func (m *moment) setCount(n count, unit string) {
 	switch {
 	case unit == epochSeconds:
-		return n.since1970(time.Second)
+		m.setEpoch(n, time.Second)
 	case unit == epochMilliseconds:
-		return n.since1970(time.Millisecond)
+		m.setEpoch(n, time.Millisecond)
 	case n.negative || n.whole > 3e6:
-		return time.Time{}.AddDate(-1, 0, 0) // out of range
-	case n.whole < 60:
-		n.whole++ // spreadsheets count a 29 February 1900
+		*m = moment{year: -1, month: 1, day: 1} // out of range
+	default:
+		if n.whole < 60 {
+			n.whole++ // spreadsheets count a 29 February 1900
+		}
+		seconds := (n.billionth*86400 + 5e8) / 1e9
+		m.set(time.Date(1899, 12, 30+int(n.whole), 0, 0, int(seconds), 0, time.UTC))
 	}
-	seconds := (n.billionth*86400 + 5e8) / 1e9
-	return time.Date(1899, 12, 30+int(n.whole), 0, 0, int(seconds), 0, d.InputZone)
 }
 
 // guessCount tells what a number counts from its size. Each reading gets the
 // range in which the others would be absurd.
-func (d *Datetime) guessCount(n count) (time.Time, string) {
-	compact, isCompact := d.compactDate(n)
-	switch {
-	case isCompact && n.digits != 12: // which could be milliseconds in 1976
-		return compact, ""
-	case isCompact:
-	case n.digits == 5 && !n.negative && n.whole >= 10000 && n.whole <= 73050: // 1927 to 2099
-		return d.readCount(n, spreadsheetDays), ""
-	case n.digits <= 10 && (n.whole >= 1e8 || n.negative || n.whole == 0 && n.digits == 1 && n.billionth == 0):
-		return n.since1970(time.Second), ""
-	case n.digits >= 11 && n.digits <= 13:
-		return n.since1970(time.Millisecond), ""
-	case n.digits == 16:
-		return n.since1970(time.Microsecond), ""
-	case n.digits == 19:
-		return n.since1970(time.Nanosecond), ""
-	}
-	return time.Time{}, "could be a date in several ways: set input_format to a layout, " +
+func (m *moment) guessCount(n count) (why string) {
+	const ambiguous = "could be a date in several ways: set input_format to a layout, " +
 		epochSeconds + ", " + epochMilliseconds + " or " + spreadsheetDays
+	switch {
+	case m.setCompact(n):
+		if n.digits == 12 { // also milliseconds in 1976
+			return ambiguous
+		}
+	case n.digits == 5 && !n.negative && n.whole >= 10000 && n.whole <= 73050: // 1927 to 2099
+		m.setCount(n, spreadsheetDays)
+	case n.digits <= 10 && (n.whole >= 1e8 || n.negative || n.whole == 0 && n.digits == 1 && n.billionth == 0):
+		m.setEpoch(n, time.Second)
+	case n.digits <= 13 && n.whole >= 1e10:
+		m.setEpoch(n, time.Millisecond)
+	case n.digits == 16:
+		m.setEpoch(n, time.Microsecond)
+	case n.digits == 19:
+		m.setEpoch(n, time.Nanosecond)
+	default:
+		return ambiguous
+	}
+	return ""
 }
 
-// compactDate reads 20210304, followed or not by 1015 or 101500.
-func (d *Datetime) compactDate(n count) (time.Time, bool) {
+// setCompact reads 20210304, followed or not by 1015 or 101500.
+func (m *moment) setCompact(n count) bool {
 	if n.negative || n.digits != 8 && n.digits != 12 && n.digits != 14 || n.billionth != 0 && n.digits != 14 {
-		return time.Time{}, false
+		return false
 	}
 	w := n.whole
 	for range 14 - n.digits {
 		w *= 10
 	}
-	part := func(unit int64) int { return int(w / unit % 100) }
-	year, month, day := int(w/1e10), part(1e8), part(1e6)
-	hour, minute, second := part(1e4), part(1e2), part(1)
-	plausible := year >= 1800 && year < 2200 || year == 9999 && n.digits != 12
-	if !plausible || !validDate(year, month, day) || hour > 23 || minute > 59 || second > 59 {
-		return time.Time{}, false
+	date, clock := int(w/1e6), int(w%1e6)
+	c := moment{
+		year: date / 1e4, month: date / 100 % 100, day: date % 100,
+		hour: clock / 1e4, minute: clock / 100 % 100, second: clock % 100, nanos: int(n.billionth),
 	}
-	return time.Date(year, time.Month(month), day, hour, minute, second, int(n.billionth), d.InputZone), true
+	plausible := c.year >= 1800 && c.year < 2200 || c.year == 9999 && n.digits != 12
+	if !plausible || !validDate(c.year, c.month, c.day) || c.hour > 23 || c.minute > 59 || c.second > 59 {
+		return false
+	}
+	*m = c
+	return true
 }

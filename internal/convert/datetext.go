@@ -10,48 +10,54 @@ import (
 	"github.com/runbridge/runbridge/internal/rawjson"
 )
 
-// A writtenDate is the parts of a date and time, in the order of writing.
+// A writtenDate is the parts of a date, in the order of writing. The time of
+// day and the zone go straight to the moment.
 type writtenDate struct {
-	numbers [3]struct{ value, digits int }
-	n       int
-	month   int // if it was a word
+	*moment
+	numbers   [3]struct{ value, digits int }
+	n         int
+	monthName int
 
-	timed                       bool
-	hour, minute, second, nanos int
-	halfDay                     int // 1 for AM, 2 for PM
+	timed       bool
+	halfDay     int // 1 for AM, 2 for PM
+	numericZone bool
+}
 
-	zoned, numericZone bool
-	offset             int // seconds east
+// readISORest reads the fraction and zone after an ISO 8601 time that m holds.
+func (m *moment) readISORest(c *Context, text []byte) string {
+	w := writtenDate{moment: m, n: 3, timed: true}
+	rest := text[w.scanFraction(text, isoSize):]
+	if string(rest) == "Z" {
+		m.zoned = true
+	} else if !w.scan(c, rest) || !w.complete() {
+		return notADate
+	}
+	return w.settleClock()
 }
 
 // readWritten reads ISO 8601 and the ways in which people write dates.
-func (d *Datetime) readWritten(c *Context, text []byte) (time.Time, string) {
-	var w writtenDate
+func (d *Datetime) readWritten(c *Context, m *moment, text []byte) string {
+	w := writtenDate{moment: m}
 	if !w.scan(c, text) || !w.complete() {
-		return time.Time{}, notADate
+		return notADate
 	}
 	year, month, day, order, why := d.arrange(&w)
 	if why != "" {
-		return time.Time{}, why
+		return why
 	}
 	if !validDate(year, month, day) {
-		return time.Time{}, "is not a day of the calendar"
+		return "is not a day of the calendar"
 	}
-	if !w.settleClock() {
-		return time.Time{}, "is not a time of day"
+	m.year, m.month, m.day = year, month, day
+	if why := w.settleClock(); why != "" || order == 0 {
+		return why
 	}
-	if order != 0 {
-		habit := c.habit(d.Habit)
-		if *habit&^order != 0 {
-			return time.Time{}, "has its day and month in the other order than an earlier date in this field: set day_first or input_format"
-		}
-		*habit = order
+	habit := c.habit(d.Habit)
+	if *habit&^order != 0 {
+		return "has its day and month in the other order than an earlier date in this field: set day_first or input_format"
 	}
-	zone := d.InputZone
-	if w.zoned {
-		zone = time.UTC
-	}
-	return time.Date(year, time.Month(month), day, w.hour, w.minute, w.second-w.offset, w.nanos, zone), ""
+	*habit = order
+	return ""
 }
 
 // arrange decides which number is which. order is the habit that the date
@@ -59,8 +65,8 @@ func (d *Datetime) readWritten(c *Context, text []byte) (time.Time, string) {
 func (d *Datetime) arrange(w *writtenDate) (year, month, day int, order byte, why string) {
 	first, second, last := w.numbers[0], w.numbers[1], w.numbers[w.n-1]
 	switch {
-	case first.digits == 4 && w.month != 0:
-		return first.value, w.month, last.value, 0, ""
+	case first.digits == 4 && w.monthName != 0:
+		return first.value, w.monthName, last.value, 0, ""
 	case first.digits == 4:
 		return first.value, second.value, last.value, 0, ""
 	case last.digits == 4:
@@ -72,8 +78,8 @@ func (d *Datetime) arrange(w *writtenDate) (year, month, day int, order byte, wh
 	}
 	a, b := first.value, second.value
 	switch {
-	case w.month != 0:
-		return year, w.month, a, 0, ""
+	case w.monthName != 0:
+		return year, w.monthName, a, 0, ""
 	case d.DayFirst != nil && *d.DayFirst && b > 12:
 		return 0, 0, 0, 0, "cannot have the day first, as day_first says"
 	case d.DayFirst != nil && *d.DayFirst:
@@ -94,18 +100,23 @@ func (d *Datetime) arrange(w *writtenDate) (year, month, day int, order byte, wh
 	return 0, 0, 0, 0, "could have the day or the month first: set day_first or input_format"
 }
 
-func (w *writtenDate) complete() bool { return w.n == 3 && w.month == 0 || w.n == 2 && w.month != 0 }
+func (w *writtenDate) complete() bool {
+	return w.n == 3 && w.monthName == 0 || w.n == 2 && w.monthName != 0
+}
 
-// settleClock moves the hour to the 24-hour clock and checks the time. ISO
-// 8601 allows 24:00:00 and a leap second.
-func (w *writtenDate) settleClock() bool {
+// settleClock moves the hour to the 24-hour clock and checks the time.
+func (w *writtenDate) settleClock() (why string) {
+	midnight := w.hour == 24 && w.minute+w.second+w.nanos == 0
+	if w.hour > 23 && !midnight || w.minute > 59 || w.second > 60 || w.halfDay != 0 && w.hour > 12 {
+		return "is not a time of day"
+	}
 	if w.halfDay != 0 {
-		if w.hour > 12 {
-			return false
-		}
 		w.hour = w.hour%12 + 12*(w.halfDay-1)
 	}
-	return w.minute < 60 && w.second <= 60 && (w.hour < 24 || w.hour == 24 && w.minute+w.second+w.nanos == 0)
+	if midnight || w.second == 60 { // ISO 8601 allows both
+		w.set(w.instant(nil).Add(time.Duration(w.offset) * time.Second))
+	}
+	return ""
 }
 
 func (w *writtenDate) scan(c *Context, b []byte) bool {
@@ -159,7 +170,8 @@ func isHalfDay(b []byte, i int) bool {
 }
 
 func (w *writtenDate) add(digits []byte) {
-	w.numbers[w.n].value, w.numbers[w.n].digits = int(atoi(digits)), len(digits)
+	number := &w.numbers[w.n]
+	number.value, number.digits = int(atoi(digits)), len(digits)
 	w.n++
 }
 
@@ -171,7 +183,14 @@ func (w *writtenDate) scanClock(b []byte, i int) int {
 	var parts [3]int
 	n, i := scanSixties(b, i, parts[:])
 	w.hour, w.minute, w.second = parts[0], parts[1], parts[2]
-	if c := rawjson.At(b, i); n == 3 && (c == '.' || c == ',') {
+	if n < 3 {
+		return i
+	}
+	return w.scanFraction(b, i)
+}
+
+func (w *writtenDate) scanFraction(b []byte, i int) int {
+	if c := rawjson.At(b, i); c == '.' || c == ',' {
 		end := rawjson.DigitsEnd(b, i+1)
 		w.nanos, i = int(billionths(b[i+1:end])), end
 	}
@@ -231,8 +250,8 @@ func (w *writtenDate) scanWord(c *Context, b []byte, i int) int {
 	}
 	c.scratch = appendLower(c.scratch[:0], b[i:end], 0)
 	switch word := dateWords()[string(c.scratch)]; {
-	case word.kind == monthWord && w.month == 0:
-		w.month = word.value
+	case word.kind == monthWord && w.monthName == 0:
+		w.monthName = word.value
 	case word.kind == halfDayWord && w.timed && !w.zoned && w.halfDay == 0:
 		w.halfDay = word.value
 	case word.kind == zoneWord && !w.zoned:

@@ -19,6 +19,14 @@ type Datetime struct {
 	Zone        *time.Location // in which to write
 	InputZone   *time.Location // of times that state none
 	Habit       int            // the index of the column's habit
+
+	// Worked out from those:
+	stencil            *stencil // nil if the library must write the layout
+	zone, inputZone    *zone
+	sameZone           bool
+	copiesISO          bool // a plain ISO 8601 time is its own result
+	counts             bool // InputLayout is a named input
+	namesZone, isEpoch bool // it has %Z alone, or %s
 }
 
 // The named inputs.
@@ -47,7 +55,9 @@ func (d Datetime) Step() (Step, error) {
 		return nil, fmt.Errorf("format %q is not a strftime layout such as %%Y-%%m-%%d", d.Layout)
 	}
 	switch d.InputLayout {
-	case "", epochSeconds, epochMilliseconds, spreadsheetDays:
+	case "":
+	case epochSeconds, epochMilliseconds, spreadsheetDays:
+		d.counts = true
 	default:
 		// Reading needs no flag for a missing leading zero.
 		d.InputLayout = strings.NewReplacer("%%", "%%", "%-", "%", "%#", "%").Replace(d.InputLayout)
@@ -57,6 +67,11 @@ func (d Datetime) Step() (Step, error) {
 				d.InputLayout, epochSeconds, epochMilliseconds, spreadsheetDays)
 		}
 	}
+	d.stencil, d.zone, d.inputZone = newStencil(d.Layout), newZone(d.Zone), newZone(d.InputZone)
+	d.sameZone = d.Zone.String() == d.InputZone.String()
+	d.copiesISO = d.Layout == utcLayout && d.sameZone
+	d.namesZone = strings.Contains(d.InputLayout, "%Z") && !strings.Contains(d.InputLayout, "%z")
+	d.isEpoch = strings.Contains(d.InputLayout, "%s")
 	return d.convert, nil
 }
 
@@ -70,82 +85,92 @@ func (d *Datetime) convert(c *Context, v Value) Value {
 	}
 	start := len(c.Arena)
 	free := d.InputLayout == "" || v.Kind == rawjson.Date
-	if free && d.Layout == utcLayout && d.Zone == time.UTC && d.InputZone == time.UTC && isPlainISO(text) {
-		c.Arena = append(append(c.Arena, text[:19]...), 'Z')
+	var m moment
+	if free && m.readISO(text) && d.copiesISO && (len(text) == isoSize || d.zone == nil && string(text[isoSize:]) == "Z") {
+		c.Arena = append(append(c.Arena, text[:isoSize]...), 'Z')
 		c.Arena[start+10] = 'T'
 		return c.since(start, rawjson.Plain)
 	}
-	t, why := d.read(c, text, free)
-	if why != "" {
+	if why := d.read(c, &m, text, free); why != "" {
 		return refuse(v, "%s", why)
 	}
-	t = t.In(d.Zone)
-	if d.Layout != utcLayout {
-		c.Arena = timefmt.AppendFormat(c.Arena, t, d.Layout)
-		return c.since(start, rawjson.Text)
+	// A clock time needs no arithmetic if it stays in its zone and the layout
+	// shows only its numbers.
+	var t time.Time
+	if d.stencil == nil || m.zoned && (m.offset != 0 || d.zone != nil) || !m.zoned && !d.sameZone {
+		t = d.zone.at(m.instant(d.inputZone))
+		m.set(t)
 	}
-	c.Arena = t.AppendFormat(c.Arena, time.RFC3339)
-	if d.Zone != time.UTC {
-		c.Arena = append(c.Arena[:start+19], 'Z')
+	switch {
+	case m.year < 1 || m.year > 9999:
+		return refuse(v, "is outside the years 1 to 9999")
+	case d.stencil != nil:
+		c.Arena = d.stencil.append(c.Arena, &m)
+		return c.since(start, rawjson.Plain)
 	}
-	return c.since(start, rawjson.Plain)
+	c.Arena = timefmt.AppendFormat(c.Arena, t, d.Layout)
+	return c.since(start, rawjson.Text)
 }
 
 const notADate = "is not a date in a known form: set input_format"
 
-// read returns the time that text stands for, or else why it has none.
-func (d *Datetime) read(c *Context, text []byte, free bool) (t time.Time, why string) {
-	layout := d.InputLayout
-	if free {
-		layout = ""
+// read sets m to what text stands for, or says why it cannot. m may hold the
+// ISO 8601 time that text starts with.
+func (d *Datetime) read(c *Context, m *moment, text []byte, free bool) (why string) {
+	if !free && !d.counts {
+		return d.readLayout(c, m, text)
 	}
-	switch n, isCount := parseCount(text); layout {
-	case "":
-		if isCount {
-			t, why = d.guessCount(n)
-		} else if ms, ok := odataDate(text); ok {
-			t = ms.since1970(time.Millisecond)
-		} else {
-			t, why = d.readWritten(c, text)
-		}
-	case epochSeconds, epochMilliseconds, spreadsheetDays:
-		if !isCount || n.whole > 1e15 {
-			return t, "is not a count of time, as input_format " + layout + " requires"
-		}
-		t = d.readCount(n, layout)
-	default:
-		t, why = d.readLayout(c, text)
+	if m.month != 0 {
+		return m.readISORest(c, text)
 	}
-	if year := t.Year(); why == "" && (year < 1 || year > 9999) {
-		why = "is outside the years 1 to 9999"
+	n, isCount := parseCount(text)
+	switch {
+	case !free && (!isCount || n.whole > 1e15):
+		return "is not a count of time, as input_format " + d.InputLayout + " requires"
+	case !free:
+		m.setCount(n, d.InputLayout)
+		return ""
+	case isCount:
+		return m.guessCount(n)
 	}
-	return t, why
+	if ms, ok := odataDate(text); ok {
+		m.setEpoch(ms, time.Millisecond)
+		return ""
+	}
+	return d.readWritten(c, m, text)
 }
 
-func (d *Datetime) readLayout(c *Context, text []byte) (time.Time, string) {
+// unstated is the zone in which the library leaves a time that states none.
+var unstated = time.FixedZone("unstated", 0)
+
+func (d *Datetime) readLayout(c *Context, m *moment, text []byte) string {
 	// The library keeps no reference to its input.
-	t, err := timefmt.ParseInLocation(unsafe.String(&text[0], len(text)), d.InputLayout, d.InputZone) //nolint:gosec // see above
+	t, err := timefmt.ParseInLocation(unsafe.String(&text[0], len(text)), d.InputLayout, unstated) //nolint:gosec // see above
 	if err != nil {
-		return t, fmt.Sprintf("does not match input_format %q", d.InputLayout)
+		return fmt.Sprintf("does not match input_format %q", d.InputLayout)
 	}
+	m.set(t)
 	// It reads 30 February as 2 March, which then prints with other digits.
-	if _, month, day := t.Date(); day <= 3 && daysIn(int(month)-1, 1) < 31 {
+	if m.day <= 3 && m.day <= 31-daysIn(m.month-1, m.year) {
 		c.scratch = timefmt.AppendFormat(c.scratch[:0], t, d.InputLayout)
 		if significantDigits(c.scratch) != significantDigits(text) {
-			return t, "is not a day of the calendar"
+			return "is not a day of the calendar"
 		}
 	}
+	if m.zoned = t.Location() != unstated || d.isEpoch; !m.zoned {
+		return ""
+	}
+	var name string
+	name, m.offset = t.Zone()
 	// It takes a zone name that it does not know as UTC.
-	if strings.Contains(d.InputLayout, "%Z") && !strings.Contains(d.InputLayout, "%z") {
-		if name, offset := t.Zone(); offset == 0 {
-			w := dateWords()[strings.ToLower(name)]
-			if w.kind != zoneWord {
-				return t, "has a zone name that could mean several offsets: spell the name out in input_format, and set input_timezone"
-			}
-			t = t.Add(-time.Duration(w.value) * time.Hour)
+	if d.namesZone && m.offset == 0 {
+		w := dateWords()[strings.ToLower(name)]
+		if w.kind != zoneWord {
+			return "has a zone name that could mean several offsets: spell the name out in input_format, and set input_timezone"
 		}
+		m.offset = w.value * 3600
 	}
-	return t, ""
+	return ""
 }
 
 // significantDigits sums up the sequence of digits in b, leaving out zeros.
@@ -157,38 +182,3 @@ func significantDigits(b []byte) (sum uint64) {
 	}
 	return sum
 }
-
-// isPlainISO reports whether b is a valid time like 2021-03-04 10:15:00, with
-// or without T and Z.
-func isPlainISO(b []byte) bool {
-	if len(b) < 19 || len(b) > 20 || len(b) == 20 && b[19] != 'Z' ||
-		b[4] != '-' || b[7] != '-' || b[10] != 'T' && b[10] != ' ' || b[13] != ':' || b[16] != ':' {
-		return false
-	}
-	century, year := twoDigits(b[0], b[1]), twoDigits(b[2], b[3])
-	return century > 0 && century < 100 && year < 100 &&
-		validDate(century*100+year, twoDigits(b[5], b[6]), twoDigits(b[8], b[9])) &&
-		twoDigits(b[11], b[12]) < 24 && twoDigits(b[14], b[15]) < 60 && twoDigits(b[17], b[18]) < 60
-}
-
-// twoDigits returns 100 unless both bytes are digits.
-func twoDigits(a, b byte) int {
-	if a-'0' > 9 || b-'0' > 9 {
-		return 100
-	}
-	return int(a-'0')*10 + int(b-'0')
-}
-
-func validDate(year, month, day int) bool {
-	return month >= 1 && month <= 12 && day >= 1 && day <= daysIn(month, year)
-}
-
-// daysIn takes month 0 as December.
-func daysIn(month, year int) int {
-	if month == 2 && year%4 == 0 && (year%100 != 0 || year%400 == 0) {
-		return 29
-	}
-	return monthDays[month]
-}
-
-var monthDays = [...]int{31, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}

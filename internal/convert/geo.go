@@ -89,7 +89,7 @@ func (p *position) add(v Value) {
 func GeoPoint(latFirst bool) Step {
 	return func(c *Context, v Value) Value {
 		text := trim(v.Bytes)
-		if len(text) == 0 || bytes.EqualFold(text, []byte("POINT EMPTY")) {
+		if len(text) == 0 || text[0] > '9' && bytes.EqualFold(text, []byte("POINT EMPTY")) {
 			return null
 		}
 		var p position
@@ -118,9 +118,11 @@ func GeoPoint(latFirst bool) Step {
 }
 
 func (p *position) fromText(text []byte) {
-	text, _ = cutPrefixFold(text, "SRID=4326;")
-	if text, p.ordered = cutPrefixFold(text, "POINT"); p.ordered {
-		text, _ = cutPrefixFold(text, "Z")
+	if text[0] > '9' {
+		text, _ = cutPrefixFold(text, "SRID=4326;")
+		if text, p.ordered = cutPrefixFold(text, "POINT"); p.ordered {
+			text, _ = cutPrefixFold(text, "Z")
+		}
 	}
 	last := rawjson.At(text, len(text)-1)
 	bracketed := len(text) > 1 && (text[0] == '(' && last == ')' || text[0] == '[' && last == ']')
@@ -137,11 +139,11 @@ func (p *position) fromText(text []byte) {
 	case commas == 3:
 		sep = []byte{',', ' '}
 	}
-	for more := true; more; {
-		var part []byte
-		part, text, more = bytes.Cut(trim(text), sep)
-		p.add(Value{Bytes: part, Kind: rawjson.Text})
+	for i := bytes.Index(text, sep); i >= 0; i = bytes.Index(text, sep) {
+		p.add(Value{Bytes: trim(text[:i]), Kind: rawjson.Text})
+		text = trim(text[i+len(sep):])
 	}
+	p.add(Value{Bytes: text, Kind: rawjson.Text})
 }
 
 func cutPrefixFold(text []byte, prefix string) ([]byte, bool) {

@@ -39,15 +39,29 @@ func Numeric(habit int, decimal rune) Step {
 		if decimal != 0 {
 			locale = Locale{Decimal: decimal}
 		}
-		// Most numbers are JSON already, and only lose their trailing zeros.
-		mark := locale.decimal()
-		if short, whole, places, ok := plainNumber(v.Bytes); ok && (places == 0 || mark == '.') {
-			return Value{Bytes: short, Kind: rawjson.Number}
-		} else if ok && mark == 0 && (places != 3 || whole > 3) && *c.habit(habit)&decimalPoint != 0 {
-			return Value{Bytes: short, Kind: rawjson.Number}
+		// Most numbers are plain, and show nothing new about their column.
+		if n := plainNumber(v.Bytes); n.end > 0 {
+			set := locale.decimal()
+			if n.mark == 0 || set == n.mark || set == 0 && c.isUsual(n, len(v.Bytes), habit) {
+				return c.shortest(v.Bytes, n)
+			}
 		}
 		return c.written(v, locale, habit)
 	}
+}
+
+// isUsual reports whether the column's habit settles a plain number of the given size.
+func (c *Context) isUsual(n plain, size, habit int) bool {
+	known := *c.habit(habit)
+	twoReadings := n.point <= 4 && size-n.point == 4
+	return !twoReadings && known&(markFlag(n.mark)|assumedPoint) == markFlag(n.mark)
+}
+
+func markFlag(mark rune) byte {
+	if mark == ',' {
+		return decimalComma
+	}
+	return decimalPoint
 }
 
 // written reads a number as people write one.
@@ -105,10 +119,7 @@ func (c *Context) learnMark(n *numeral, mark rune, habit int) bool {
 	if n.last != '.' && n.last != ',' {
 		return true
 	}
-	flag := byte(decimalPoint)
-	if mark == ',' {
-		flag = decimalComma
-	}
+	flag := markFlag(mark)
 	*c.habit(habit) |= flag
 	c.Habits[0] |= flag
 	return mark == '.' || c.Habits[habit]&assumedPoint == 0
@@ -160,8 +171,8 @@ func Infer(c *Context, v Value) Value {
 // exact gives the shortest plain spelling of a number that has no grouping, so
 // that a comma can only be its decimal mark.
 func (c *Context) exact(v Value) Value {
-	if short, _, _, ok := plainNumber(v.Bytes); ok {
-		return Value{Bytes: short, Kind: rawjson.Number}
+	if n := plainNumber(v.Bytes); n.end > 0 {
+		return c.shortest(v.Bytes, n)
 	}
 	var n numeral
 	if !c.scan(&n, trim(v.Bytes), 0) || n.marks > 1 || n.last != 0 && n.last != '.' && n.last != ',' || !n.setDecimal(n.last) {
@@ -170,29 +181,46 @@ func (c *Context) exact(v Value) Value {
 	return c.write(&n)
 }
 
-// plainNumber recognises a JSON number that has no exponent and is not minus
-// zero. It returns it without trailing zeros, and counts its digits before and
-// after the point.
-func plainNumber(b []byte) (short []byte, whole, places int, ok bool) {
+// A plain number is a JSON number with no exponent, but for its decimal mark.
+type plain struct {
+	point int  // the index of the mark, or the size if there is none
+	end   int  // without trailing zeros; 0 if the text is not plain
+	mark  rune // 0 if there is none
+}
+
+func plainNumber(b []byte) plain {
 	start := 0
 	if rawjson.At(b, 0) == '-' {
 		start = 1
 	}
 	point := rawjson.DigitsEnd(b, start)
-	if whole = point - start; whole == 0 || whole > 1 && b[start] == '0' {
-		return nil, 0, 0, false
+	if point == start || point > start+1 && b[start] == '0' {
+		return plain{}
 	}
-	end := len(b)
-	if point < end {
-		if places = end - point - 1; b[point] != '.' || places == 0 || rawjson.DigitsEnd(b, point+1) != end {
-			return nil, 0, 0, false
+	n := plain{point: point, end: len(b)}
+	if point < len(b) {
+		if n.mark = rune(b[point]); n.mark != '.' && n.mark != ',' || point+1 == len(b) || rawjson.DigitsEnd(b, point+1) != len(b) {
+			return plain{}
 		}
-		for b[end-1] == '0' {
-			end--
+		for b[n.end-1] == '0' {
+			n.end--
 		}
-		if end == point+1 {
-			end = point
+		if n.end == point+1 {
+			n.end = point
 		}
 	}
-	return b[:end], whole, places, string(b[:end]) != "-0"
+	if string(b[:n.end]) == "-0" {
+		return plain{}
+	}
+	return n
+}
+
+func (c *Context) shortest(b []byte, n plain) Value {
+	if n.mark != ',' || n.end == n.point {
+		return Value{Bytes: b[:n.end], Kind: rawjson.Number}
+	}
+	start := len(c.Arena)
+	c.Arena = append(c.Arena, b[:n.end]...)
+	c.Arena[start+n.point] = '.'
+	return c.since(start, rawjson.Number)
 }

@@ -1,6 +1,8 @@
 package mapping
 
 import (
+	"slices"
+
 	"github.com/runbridge/runbridge/internal/convert"
 	"github.com/runbridge/runbridge/internal/rawjson"
 )
@@ -22,6 +24,8 @@ type Mapper struct {
 
 // NewMapper returns a mapper for plan, which may be nil.
 func NewMapper(plan *Plan, ctx *convert.Context) *Mapper {
+	// Values with room after them are quicker to copy.
+	ctx.Arena = slices.Grow(ctx.Arena, 4<<10)
 	m := &Mapper{plan: plan, ctx: ctx, shapes: make([]shape, 1)}
 	if plan != nil {
 		m.Values = make([]rawjson.Value, len(plan.sources))

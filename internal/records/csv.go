@@ -34,6 +34,8 @@ func (f *feed) readCSV(in *input, ext string) error {
 		switch {
 		case in.eof:
 			return f.sendText(in, n, parseRows)
+		case n == 0 && opts.SkipFooter > 0:
+			err = in.grow(" on the footer too" + unclosedHint)
 		case n == 0:
 			err = in.grow(unclosedHint)
 		default:
@@ -59,7 +61,7 @@ func (f *feed) readHeader(in *input, seps []string) (*table, error) {
 			return nil, err
 		}
 		best, err := chooseDialect(in, seps, f.opts)
-		if !in.eof && len(best.rows) < best.header+3 && (len(best.rows) <= max(best.header, 0) || len(in.buf) < maxRecordSize) {
+		if !in.eof && best.broken == nil && len(best.rows) < best.header+3 && (len(best.rows) <= max(best.header, 0) || len(in.buf) < maxRecordSize) {
 			continue // too little to judge by
 		}
 		if err != nil {
@@ -79,7 +81,7 @@ func (f *feed) readHeader(in *input, seps []string) (*table, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.dialect, t.open = best.dialect, t.open && best.header < 0
+		t.dialect, t.open, t.exact = best.dialect, t.open && best.header < 0, best.mayShift(len(t.names))
 		in.drop(end)
 		return t, nil
 	}

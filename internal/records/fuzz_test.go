@@ -65,9 +65,9 @@ func FuzzCSVBlocks(f *testing.F) {
 	var dialects []*records.Options
 	for i, d := range []string{
 		"sep: ','", "sep: ';', skipfooter: 2", `sep: ',', escapechar: \, comment: '#'`, "sep: '||', skiprows: [0, 2]",
-		`sep: '\s+'`, `sep: ',', quotechar: "'", escapechar: '/'`, "sep: ',', quotechar: ''",
+		`sep: '\s+'`, `sep: ',', quotechar: "'", escapechar: '/'`, "sep: ',', quotechar: ''", "sep: ','", "sep: ' '",
 	} {
-		dialects = append(dialects, options(f, "a.csv", fmt.Sprintf("csv: {%s, names: [a, b, c], skipinitialspace: %t}", d, i == 5)))
+		dialects = append(dialects, options(f, "a.csv", fmt.Sprintf("csv: {%s, header: null, skipinitialspace: %t}", d, i == 5 || i > 6)))
 		for _, seed := range csvSeeds {
 			f.Add(seed, uint8(i), uint8(7*i))
 		}

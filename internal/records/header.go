@@ -84,6 +84,21 @@ func (s *sample) canBeHeader(i, matches int) bool {
 	return matches > 1 || s.rows[i].isLabels() && (s.rows[i].filled > s.rows[s.header].filled || s.contrast(i))
 }
 
+// mayShift reports whether an empty cell past the given width could come from a
+// separator inside a cell, rather than from one at the end of the row: the last
+// column is at times empty, and most rows have no such cell.
+func (s *sample) mayShift(width int) bool {
+	longer, emptyLast, rows := 0, false, s.rows[s.header+1:]
+	for _, row := range rows {
+		if len(row.cells) > width {
+			longer++
+		} else if row.extent < width {
+			emptyLast = true
+		}
+	}
+	return emptyLast && 2*longer < len(rows)
+}
+
 // loose returns the same text for names that differ only as [mapping.Fold]
 // allows, or in how their words are joined.
 func loose(name string) string {
@@ -140,7 +155,7 @@ func (s *sample) afterTitles() int {
 	for _, row := range below {
 		uniform = uniform && (s.sheet || len(row.cells) == len(head.cells))
 	}
-	gap := head.line > above.line+1
+	gap := head.line > above.line+1 && (len(below) == 0 || below[0].line-head.line < head.line-above.line)
 	padded := s.sheet || len(above.cells) >= width
 	prose := bytes.ContainsAny(bytes.TrimSpace(above.cells[0].Bytes), " :#")
 	if gap || s.contrast(h) || 2*above.filled <= width && (padded || uniform && (width > 2 || prose)) {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/runbridge/runbridge/internal/atom"
@@ -69,6 +70,15 @@ func (f *feed) readFormat(r *bufio.Reader, ext string) error {
 		return f.readPlugin(read, r)
 	}
 
+	return f.readText(r, head, ext)
+}
+
+// readText reads the formats that are built in and come in any encoding.
+func (f *feed) readText(r io.Reader, head []byte, ext string) error {
+	isJSON, isLines := ext == ".json" || ext == ".geojson", ext == ".jsonl" || ext == ".ndjson"
+	if !isJSON && !isLines && !anyFormat(ext) && !slices.Contains([]string{".csv", ".tsv", ".tab", ".psv"}, ext) {
+		return unknownFormat(ext, "the file's name ends in")
+	}
 	enc, _ := charset.Lookup(f.opts.CSV.Encoding) // Scan has checked it
 	text, err := charset.NewReader(r, head, enc)
 	if err != nil {
@@ -78,24 +88,17 @@ func (f *feed) readFormat(r *bufio.Reader, ext string) error {
 	if err != nil {
 		return err
 	}
-	start := rawjson.SkipSpace(in.buf, 0)
-	switch {
+	switch start := rawjson.SkipSpace(in.buf, 0); {
 	case start == len(in.buf) && in.eof:
 		return ErrEmpty
 	case bytes.IndexByte(in.buf[:min(len(in.buf), 4)], 0) >= 0:
 		return errorAt(1, "the file is not UTF-8 text; if it is UTF-16 with no byte-order mark, set csv_dialect_parameters.encoding to utf-16-le or utf-16-be")
-	}
-	switch {
-	case ext == ".csv" || ext == ".tsv" || ext == ".tab" || ext == ".psv":
-		return f.readCSV(in, ext)
-	case ext == ".jsonl" || ext == ".ndjson":
+	case isLines:
 		return f.readJSONLines(in)
-	case ext == ".json" || ext == ".geojson" || anyFormat(ext) && looksLikeJSON(in.buf, start):
+	case isJSON || anyFormat(ext) && looksLikeJSON(in.buf, start):
 		return f.readJSON(in, f.opts.TopLevelAttribute)
-	case anyFormat(ext):
-		return f.readCSV(in, ext)
 	}
-	return unknownFormat(ext, "the file's name ends in")
+	return f.readCSV(in, ext)
 }
 
 // peek returns the first bytes of r.

@@ -100,6 +100,9 @@ func (c *collector) Bad(line int, field, reason string) error {
 // Row implements [reader.Output].
 func (c *collector) Row(line int, cells []reader.Cell) error {
 	return c.try(func() error {
+		if line < 1 {
+			return permanent.Errorf("the reader gave a row the line %d, but lines count from 1", line)
+		}
 		if len(cells) > mapping.MaxFields {
 			return errorAt(line, "the row has more than %d cells, which is the limit", mapping.MaxFields)
 		}

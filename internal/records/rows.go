@@ -145,7 +145,7 @@ func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) {
 	if isFiller(cells) || t.isHeader(cells) {
 		return
 	}
-	if len(cells) > len(t.names) && !isBlank(cells[len(t.names):]) {
+	if len(cells) > len(t.names) && (t.exact || !isBlank(cells[len(t.names):])) {
 		if !t.open {
 			reason := "the row has %d cells and the header %d; a cell that holds the separator must be in quotes (or see sep and header in csv_dialect_parameters)"
 			w.chunk.addBad(Bad{Line: line, Reason: fmt.Sprintf(reason, len(cells), len(t.names))})

@@ -110,7 +110,7 @@ func (r *reading) alwaysSpaced() bool {
 
 func newReading(in *input, d *dialect, opts *Options) *reading {
 	r := &reading{dialect: d}
-	s := splitter{dialect: d}
+	s := splitter{dialect: d, counting: d.trim}
 	for at, index := (cursor{0, in.line}), 0; at.pos < len(in.buf) && !r.full(&opts.CSV); {
 		s.spaced, s.tight = 0, 0
 		next, e := s.row(in.buf, at.pos)

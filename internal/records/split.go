@@ -56,7 +56,7 @@ func newDialect(opts *reader.CSV, sep string, trim bool, eol byte) *dialect {
 // simple reports whether a cell is plain text unless it has a byte that JSON
 // must escape.
 func (d *dialect) simple() bool {
-	return len(d.sep) == 1 && (d.quote == '"' || d.quote == none) && (d.escape == '\\' || d.escape == none)
+	return len(d.sep) == 1 && (d.sep != " " || !d.trim) && (d.quote == '"' || d.quote == none) && (d.escape == '\\' || d.escape == none)
 }
 
 // How a row ended.
@@ -82,14 +82,17 @@ type splitter struct {
 	stray   int
 	runaway bool
 
-	spaced, tight int // unquoted cells so far that do and do not start with a space, when trimming
+	// With counting set, and when trimming, these count the unquoted cells that
+	// do and do not start with a space.
+	counting      bool
+	spaced, tight int
 }
 
 // row splits the row that starts at b[i] and returns the start of the next.
 func (s *splitter) row(b []byte, i int) (int, ending) {
 	s.arena, s.lines, s.excess, s.stray, s.runaway = s.arena[:0], 0, false, 0, false
 	s.cells = s.cells[:0]
-	for fast := s.simple() && !s.trim; ; {
+	for fast := s.simple() && !s.counting; ; {
 		if fast {
 			var ended bool
 			if i, ended = s.plainCells(b, i); ended {
@@ -126,7 +129,11 @@ func (s *splitter) plainCells(b []byte, i int) (next int, ended bool) {
 	for {
 		end := i
 		if rawjson.At(b, i) != '"' {
-			i, end = s.bareCells(b, i)
+			first := len(s.cells)
+			if i, end = s.bareCells(b, i); s.trim {
+				i = s.trimCells(b, i, first)
+				end = max(end, i)
+			}
 		}
 		// That leaves the row's last cell, or a quoted one.
 		start := i
@@ -172,6 +179,19 @@ scan:
 	}
 	s.cells = s.cells[:n]
 	return start, i
+}
+
+// trimCells drops the spaces that start the cells from first on, and the one at b[i].
+func (s *splitter) trimCells(b []byte, i, first int) int {
+	for k := first; k < len(s.cells); k++ {
+		for c := &s.cells[k]; rawjson.At(c.Bytes, 0) == ' '; {
+			c.Bytes = c.Bytes[1:]
+		}
+	}
+	for rawjson.At(b, i) == ' ' {
+		i++
+	}
+	return i
 }
 
 func isNewline(c byte) bool { return c == '\n' || c == '\r' }

@@ -18,6 +18,7 @@ type table struct {
 	names   []string // distinct
 	taken   map[string]bool
 	open    bool     // a row may be wider than the header
+	exact   bool     // not even by empty cells
 	wanted  []int    // the column of each of Options.wanted
 	aliases []string // by column: the name that pandas would give it
 }
@@ -53,7 +54,7 @@ func newTable(opts *Options, s sample) (*table, error) {
 		}
 	}
 	t.nameColumns(width)
-	return t, t.findWanted(opts, line)
+	return t, t.findWanted(opts, line, s.sheet)
 }
 
 // nameColumns gives repeated headers a number, and unnamed columns a name.
@@ -145,7 +146,7 @@ func (t *table) find(names []string) []int {
 	return found
 }
 
-func (t *table) findWanted(opts *Options, line int) error {
+func (t *table) findWanted(opts *Options, line int, sheet bool) error {
 	names, setting := opts.wanted(), "format"
 	if opts.Mapping == nil {
 		setting = "state.property"
@@ -163,8 +164,12 @@ func (t *table) findWanted(opts *Options, line int) error {
 		}
 	}
 	if len(missing) > 0 {
-		return errorAt(line, "%s names the column %s, which the header lacks; it has %s (if that is not the header, see sep, skiprows and header in csv_dialect_parameters)",
-			setting, listNames(missing), listNames(t.names))
+		hint := "sep,"
+		if sheet {
+			hint = "sheet, or"
+		}
+		return errorAt(line, "%s names the column %s, which the header lacks; it has %s (if that is not the header, see %s skiprows and header in csv_dialect_parameters)",
+			setting, listNames(missing), listNames(t.names), hint)
 	}
 	return nil
 }
