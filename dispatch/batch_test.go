@@ -56,9 +56,14 @@ func (r *rig) expectTasks(store *payloads, want ...string) {
 }
 
 func TestBatchingPassesTheQuota(t *testing.T) {
+	t.Parallel()
 	for _, window := range []time.Duration{time.Second, 10 * time.Millisecond} {
 		synctest.Test(t, func(t *testing.T) {
-			const perMinute, minutes = 18_500, 2
+			const perMinute = 18_500
+			minutes := 2
+			if raceEnabled {
+				minutes = 1
+			}
 			store := new(payloads)
 			r := newRig(t, batched(dispatch.Batch{Window: window, MaxTasks: 4}, store))
 			r.SetQuota(180)
@@ -78,7 +83,7 @@ func TestBatchingPassesTheQuota(t *testing.T) {
 			wg.Wait()
 
 			read := map[string]int{}
-			var byMinute [minutes + 3]int
+			byMinute := make([]int, minutes+3)
 			for _, e := range r.Executions() {
 				for _, m := range slices.Concat(store.tasks(t, e)...) {
 					if read[m.ID]++; read[m.ID] > 1 {

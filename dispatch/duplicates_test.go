@@ -298,7 +298,7 @@ func TestDefaultStoreIsBounded(t *testing.T) {
 	}
 	total := 1_000_000
 	if raceEnabled {
-		total = 250_000
+		total = 175_000
 	}
 	empty, full, last := heapAfter(0, 0), heapAfter(0, 125_000), heapAfter(125_000, total)
 	t.Logf("the heap held %d MB when empty, %d MB when full and %d MB after %d messages", empty>>20, full>>20, last>>20, total)

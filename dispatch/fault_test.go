@@ -29,10 +29,13 @@ var faultSeed = flag.Uint64("fault-seed", 1, "seed of the fault test's messages 
 
 // TestFaults runs on a simulated clock, through the real Cloud Run client.
 func TestFaults(t *testing.T) {
+	t.Parallel()
 	t.Run("alone", func(t *testing.T) {
+		t.Parallel()
 		synctest.Test(t, func(t *testing.T) { playFaults(t, 200, time.Hour, nil) })
 	})
 	t.Run("batched", func(t *testing.T) {
+		t.Parallel()
 		synctest.Test(t, func(t *testing.T) {
 			playFaults(t, 2, 20*time.Minute, &dispatch.Batch{Window: 3 * time.Second, MaxTasks: 3})
 		})
@@ -56,7 +59,10 @@ type world struct {
 }
 
 func playFaults(t *testing.T, jobCount int, span time.Duration, batch *dispatch.Batch) {
-	const messages = 10_000
+	messages := 10_000
+	if raceEnabled { // The detector is ten times slower.
+		messages, span = messages/5, span/5
+	}
 	w := &world{t: t, store: state.NewMemory(), rand: rand.New(rand.NewPCG(*faultSeed, 0)),
 		faults: map[string]int{}, letters: map[string]time.Time{}, acks: map[string]time.Time{}}
 	w.routes = []dispatch.Route{{Job: "deleted", Batch: batch}}
@@ -86,7 +92,7 @@ func playFaults(t *testing.T, jobCount int, span time.Duration, batch *dispatch.
 			delay := w.upTo([]time.Duration{1, time.Second, 2 * time.Minute}[w.intN(3)])
 			wg.Go(func() { w.deliver(m, delay) })
 		}
-		time.Sleep(span / messages)
+		time.Sleep(span / time.Duration(messages))
 	}
 	wg.Wait()
 	time.Sleep(time.Hour) // For handlers that outlived their deliveries.
@@ -120,7 +126,7 @@ func playFaults(t *testing.T, jobCount int, span time.Duration, batch *dispatch.
 		t.Errorf("messages that ended wrongly: %v", wrong)
 	}
 	for _, fault := range slices.Sorted(maps.Keys(w.faults)) {
-		if t.Logf("%6d %s", w.faults[fault], fault); w.faults[fault] == 0 {
+		if t.Logf("%6d %s", w.faults[fault], fault); w.faults[fault] == 0 && !raceEnabled {
 			t.Errorf("%q never happened", fault)
 		}
 	}

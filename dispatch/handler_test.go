@@ -138,8 +138,8 @@ func TestHugeBodyIsNotBuffered(t *testing.T) {
 	h := dispatch.NewHandler(nil, &dispatch.Options{Logger: quiet, OnResult: func(_ context.Context, r dispatch.Result) { refused <- r.Err }})
 	url, stop := serve(t, h, time.Minute)
 	body := strings.Repeat(" ", 100e6)
-	// A body of unknown length is read to the limit, in a buffer that doubles.
-	for most, r := range map[uint64]io.Reader{2e6: strings.NewReader(body), 90e6: struct{ io.Reader }{strings.NewReader(body)}} {
+	// A body of unknown length is read to the limit.
+	for most, r := range map[uint64]io.Reader{2e6: strings.NewReader(body), 50e6: struct{ io.Reader }{strings.NewReader(body)}} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		// The server may hang up before the client reads its answer.

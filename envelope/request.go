@@ -100,15 +100,18 @@ func readBody(buf *bytes.Buffer, h headers, r io.Reader) error {
 	if r == nil {
 		return nil
 	}
+	expected := cmp.Or(max(declared, 0), 1<<20)
 	buf.Grow(int(max(declared, 0)) + bytes.MinRead)
-	n, err := buf.ReadFrom(io.LimitReader(r, MaxBodySize))
-	if err == nil && n == MaxBodySize {
-		// Reading the extra byte into buf would double its size.
-		if n, err = io.Copy(io.Discard, io.LimitReader(r, 1)); n > 0 {
-			return &Error{Err: ErrTooLarge}
-		}
+	n, err := buf.ReadFrom(io.LimitReader(r, expected+1))
+	if err == nil && n > expected {
+		// Doubling up to the limit would take four times as much memory.
+		buf.Grow(int(MaxBodySize+1-n) + bytes.MinRead)
+		_, err = buf.ReadFrom(io.LimitReader(r, MaxBodySize+1-n))
 	}
-	if err != nil {
+	switch {
+	case buf.Len() > MaxBodySize:
+		return &Error{Err: ErrTooLarge}
+	case err != nil:
 		return fmt.Errorf("envelope: reading the request body: %w", err)
 	}
 	return nil
