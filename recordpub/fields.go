@@ -58,42 +58,41 @@ var (
 	errKeyTooLong = fmt.Errorf("the key is over the limit of %d bytes", ledger.MaxKeyText)
 )
 
-// appendKey appends r's key fields as JSON values, each followed by a newline,
-// which no compact JSON contains. On error it names the field at fault.
-func (id *identity) appendKey(b []byte, r record) (_ []byte, field string, _ error) {
-	start := len(b)
+// readKey returns r's key. Its text is the key fields' JSON values with newlines,
+// which no compact JSON contains, between them; if there are several, they are
+// joined at the end of scratch. On error it names the field at fault.
+func (id *identity) readKey(r record, scratch *[]byte) (key ledger.Key, text []byte, field string, _ error) {
+	start := len(*scratch)
 	for i := range id.key {
 		f := &id.key[i]
-		switch value := f.value(r); {
-		case value == nil || string(value) == `""`:
-			return b, f.name, errNoKey
+		value := f.value(r)
+		bare := value // so that 7 and "7" are one key
+		if len(value) > 0 && value[0] == '"' {
+			bare = value[1 : len(value)-1]
+		}
+		if i == 0 {
+			text = value
+		} else {
+			if i == 1 {
+				*scratch = append(*scratch, text...)
+			}
+			*scratch = append(append(*scratch, '\n'), value...)
+			text = (*scratch)[start:]
+		}
+		switch {
+		case len(bare) == 0:
+			return key, nil, f.name, errNoKey
 		case value[0] == '{' || value[0] == '[':
-			return b, f.name, errKeyType
-		case len(b)-start+len(value)+len(`""`+"\n") > ledger.MaxKeyText:
-			return b, f.name, errKeyTooLong
-		default:
-			b = append(append(b, value...), '\n')
+			return key, nil, f.name, errKeyType
+		case len(text)-len(value)+len(bare)+len(`""`) > ledger.MaxKeyText:
+			return key, nil, f.name, errKeyTooLong
 		}
+		key = key.With(bare)
 	}
-	return b, "", nil
+	return key, text, "", nil
 }
 
-// hashKey hashes what appendKey wrote, without the strings' quotes, so that 7
-// and "7" are one key.
-func hashKey(text []byte) ledger.Key {
-	bare := make([]byte, 0, 128)
-	for len(text) > 0 {
-		end := bytes.IndexByte(text, '\n')
-		value := text[:end]
-		if value[0] == '"' {
-			value = value[1 : end-1]
-		}
-		bare, text = append(append(bare, value...), '\n'), text[end+1:]
-	}
-	return ledger.HashKey(bare)
-}
-
-// keyRecord turns what appendKey wrote into a record of the key fields and,
+// keyRecord turns the text of a key into a record of the key fields and,
 // with deleted set, the mark of a deletion. It reuses the memory of r.
 func (id *identity) keyRecord(r record, text []byte, deleted bool) record {
 	r.json, r.ends = r.json[:0], r.ends[:0]

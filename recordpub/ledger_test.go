@@ -166,6 +166,9 @@ func TestFormat1(t *testing.T) {
 	r = open("snapshots", snapshots)
 	equal(t, "a newer snapshot was already published", r.expect(day(2, a1)).Skipped)
 	r.expect(day(4, a2, b1, c1, d1, f), b1, c1, `{"id":"e","_deleted":true}`)
+
+	// This one has only a=1 b=1 of day 1, keyed by both fields.
+	open("composite", "state: {property: [id, v], deletes: true}").expect(day(2, a1), `{"id":"b","v":1,"_deleted":true}`)
 }
 
 // countingStore counts the calls made to a store.

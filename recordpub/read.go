@@ -95,46 +95,38 @@ func (r *run) prepare(c *records.Chunk, b *batch, fingerprints bool) {
 	for _, bad := range c.Bad {
 		r.addBad(b, record{bad.Partial, bad.Ends}, BadRecord{bad.Line, bad.Field, bad.Reason})
 	}
+	shared := r.opts.Share.Count > 1
 	for i := range c.Len() {
-		rec, labelsStart := record{c.Record(i), c.Ends(i)}, len(b.labels)
-		keyed, field, err := r.check(b, rec)
-		if err != nil {
-			b.labels = b.labels[:labelsStart]
-			r.addBad(b, rec, BadRecord{c.Line(i), field, err.Error()})
-			continue
+		var (
+			rec         = record{c.Record(i), c.Ends(i)}
+			labelsStart = len(b.labels)
+			key         ledger.Key
+			keyText     []byte
+			field       string
+			err         error
+		)
+		if len(rec.json) > r.maxRecord {
+			err = fmt.Errorf("the record has %d bytes, and at most %d fit in a Pub/Sub message", len(rec.json), r.maxRecord)
 		}
-		if !r.owns(keyed.Key, rec.json, b.labels[labelsStart:]) {
+		if err == nil && len(r.labels.varying) > 0 {
+			b.labels, field, err = r.labels.appendValues(b.labels, rec)
+		}
+		if err == nil && r.identity != nil {
+			key, keyText, field, err = r.identity.readKey(rec, &b.keyTexts)
+		}
+		if err != nil {
+			r.addBad(b, rec, BadRecord{c.Line(i), field, err.Error()})
+		}
+		if err != nil || shared && !r.owns(key, rec.json, b.labels[labelsStart:]) {
 			b.labels = b.labels[:labelsStart]
 			continue
 		}
 		b.good = append(b.good, goodRecord{i, len(b.labels)})
-		if r.identity != nil && fingerprints {
-			keyed.Fingerprint = r.identity.fingerprint(rec)
-			b.keyed = append(b.keyed, keyed)
+		if fingerprints && r.identity != nil {
+			b.keyed = append(b.keyed, ledger.Record{Key: key, Text: keyText, Fingerprint: r.identity.fingerprint(rec)})
 		}
 	}
 	slices.SortStableFunc(b.bad, func(x, y BadRecord) int { return x.Line - y.Line })
-}
-
-// check reads rec's key, and appends its labels to b's. On error it names the
-// field at fault, if one is.
-func (r *run) check(b *batch, rec record) (keyed ledger.Record, field string, err error) {
-	if len(rec.json) > r.maxRecord {
-		return keyed, "", fmt.Errorf("the record has %d bytes, and at most %d fit in a Pub/Sub message", len(rec.json), r.maxRecord)
-	}
-	if b.labels, field, err = r.labels.appendValues(b.labels, rec); err != nil || r.identity == nil {
-		return keyed, field, err
-	}
-	return r.readKey(b, rec)
-}
-
-func (r *run) readKey(b *batch, rec record) (keyed ledger.Record, field string, err error) {
-	start := len(b.keyTexts)
-	if b.keyTexts, field, err = r.identity.appendKey(b.keyTexts, rec); err != nil {
-		return keyed, field, err
-	}
-	text := b.keyTexts[start:]
-	return ledger.Record{Key: hashKey(text), Text: text}, "", nil
 }
 
 // addBad adds a bad record, of which rec is the part that can be trusted. The
@@ -145,10 +137,10 @@ func (r *run) addBad(b *batch, rec record, bad BadRecord) {
 		if bad.Line%share.Count != share.Index {
 			return
 		}
-	} else if keyed, _, err := r.readKey(b, rec); err != nil {
+	} else if key, _, _, err := r.identity.readKey(rec, &b.keyTexts); err != nil {
 		b.keyUnread = true
-	} else if keyed.Key.Share(share.Count) == share.Index {
-		b.badKeys = append(b.badKeys, keyed)
+	} else if key.Share(share.Count) == share.Index {
+		b.badKeys = append(b.badKeys, ledger.Record{Key: key})
 	} else {
 		return
 	}
@@ -159,15 +151,12 @@ func (r *run) addBad(b *batch, rec record, bad BadRecord) {
 // there is no key, so the record's ordering key decides, which keeps its order,
 // or else its content.
 func (r *run) owns(key ledger.Key, json, labelValues []byte) bool {
-	share := r.opts.Share
 	switch {
-	case share.Count == 1:
-		return true
 	case r.identity != nil:
 	case r.cfg.Topic.OrderingKey != "":
-		key = ledger.HashKey(r.labels.orderingValue(labelValues))
+		key = key.With(r.labels.orderingValue(labelValues))
 	default:
-		key = ledger.HashKey(json)
+		key = key.With(json)
 	}
-	return key.Share(share.Count) == share.Index
+	return key.Share(r.opts.Share.Count) == r.opts.Share.Index
 }

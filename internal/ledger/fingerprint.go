@@ -16,56 +16,48 @@ func HashMember(member []byte) uint64 {
 	return h
 }
 
-// hashMember hashes the member at b[i], and returns where it ends.
-func hashMember(b []byte, i int) (uint64, int) {
-	value := stringEnd(b, i) + 1
-	if c := b[value]; c == '{' || c == '[' {
-		h, end := hashContainer(b, value)
-		return xxh3.HashSeed(b[i:value+1], h), end
-	}
-	end := scalarEnd(b, value)
-	return xxh3.Hash(b[i:end]), end
-}
-
-// hashContainer hashes the object or array at b[i], and returns where it ends.
-func hashContainer(b []byte, i int) (uint64, int) {
-	var h, part uint64
-	object := b[i] == '{'
-	for i++; b[i] != '}' && b[i] != ']'; {
-		if b[i] == ',' {
-			i++
+// hashMember hashes the member at b[i], and returns where it ends. Its text is
+// hashed in pieces, between which the members of each object in it are added up.
+func hashMember(b []byte, i int) (h uint64, end int) {
+	piece, arrays := i, 0
+	for ; i < len(b); i++ {
+		if !structural[b[i]] {
+			continue
 		}
-		switch start := i; {
-		case object:
-			part, i = hashMember(b, i)
-			h += part
-		case b[i] == '{' || b[i] == '[':
-			part, i = hashContainer(b, i)
-			h = xxh3.HashSeed(b[start:start+1], xxh3.HashStringSeed(",", h)+part)
+		switch b[i] {
+		case '"':
+			for i++; b[i] != '"'; i++ {
+				if b[i] == '\\' {
+					i++
+				}
+			}
+		case '[':
+			arrays++
+		case ']':
+			arrays--
+		case '{':
+			h = hashPiece(b[piece:i], h)
+			for b[i] != '}' {
+				var part uint64
+				part, i = hashMember(b, i+1)
+				h += part
+			}
+			piece = i
 		default:
-			i = scalarEnd(b, i)
-			h = xxh3.HashSeed(b[start:i], h)
+			if arrays == 0 {
+				return hashPiece(b[piece:i], h), i
+			}
 		}
 	}
-	return h, i + 1
+	return hashPiece(b[piece:], h), i
 }
 
-// scalarEnd returns the end of the scalar at b[i], which is in a container.
-func scalarEnd(b []byte, i int) int {
-	if b[i] == '"' {
-		return stringEnd(b, i)
-	}
-	for b[i] != ',' && b[i] != '}' && b[i] != ']' {
-		i++
-	}
-	return i
-}
+var structural = [256]bool{'"': true, '[': true, ']': true, '{': true, '}': true, ',': true}
 
-func stringEnd(b []byte, i int) int {
-	for i++; b[i] != '"'; i++ {
-		if b[i] == '\\' {
-			i++
-		}
+// hashPiece is [xxh3.HashSeed], which has a quicker form for a seed of zero.
+func hashPiece(b []byte, seed uint64) uint64 {
+	if seed == 0 {
+		return xxh3.Hash(b)
 	}
-	return i + 1
+	return xxh3.HashSeed(b, seed)
 }

@@ -37,7 +37,9 @@ type Plan struct {
 	loaded bool // whether all shards are
 
 	repeated, late int64
-	warm           uint64
+
+	lookups int    // in an index, since the last prefetch
+	touched uint64 // keeps the prefetch from being optimised away
 }
 
 // Plan starts the run's one plan. It reports false for a snapshot that is older
@@ -58,7 +60,7 @@ func (p *Plan) Load(ctx context.Context, records []Record) error {
 	if !p.loaded {
 		wanted := map[*shard]bool{}
 		for i := range records {
-			if s := t.shard(records[i].Key); s.slots == nil {
+			if s := t.shard(records[i].Key); !s.loaded {
 				wanted[s] = true
 			}
 		}
@@ -66,17 +68,24 @@ func (p *Plan) Load(ctx context.Context, records []Record) error {
 			return err
 		}
 	}
-	// Looking a key up misses the CPU's cache. In this loop, unlike in Add, no
-	// step waits for the one before, so the misses overlap.
-	for i := range records {
-		k := records[i].Key
-		s := t.shard(k)
-		if n := s.slots[k.hi&uint64(len(s.slots)-1)]; n != 0 {
-			e := &s.entries[n-1]
-			p.warm += e.hi + uint64(e.time)
-		}
+	if len(records) > 0 && p.lookups > len(records)/4 {
+		p.prefetch(records)
 	}
 	return nil
+}
+
+// prefetch brings what looking the records up will touch into the CPU's cache.
+// Here, unlike in Add, no step waits for the one before, so the misses overlap.
+func (p *Plan) prefetch(records []Record) {
+	p.lookups = 0
+	for i := range records {
+		k := records[i].Key
+		if s := p.ledger.table.shard(k); s.slots != nil {
+			if n := s.slots[k.hi&uint64(len(s.slots)-1)]; n != 0 {
+				p.touched += s.entries[n-1].hi + uint64(s.entries[n-1].time)
+			}
+		}
+	}
 }
 
 func (p *Plan) loadWhere(ctx context.Context, wanted func(*shard) bool) error {
@@ -84,7 +93,7 @@ func (p *Plan) loadWhere(ctx context.Context, wanted func(*shard) bool) error {
 	p.loaded = true
 	for s := range p.ledger.table.all() {
 		switch {
-		case s.slots != nil:
+		case s.loaded:
 		case wanted(s):
 			shards = append(shards, s)
 		default:
@@ -114,13 +123,17 @@ func (p *Plan) Add(r *Record) (Verdict, error) {
 	v := Verdict{Row: p.rows}
 	t := p.ledger.table
 	s := t.shard(r.Key)
-	slot := s.slot(r.Key)
-	if *slot == 0 {
-		s.entries = append(s.entries, entry{hi: r.Key.hi, lo: r.Key.lo, time: p.entryTime()})
-		*slot = uint16(len(s.entries))
+	if !s.atCursor(r.Key) {
+		p.lookups++
+		slot := s.find(r.Key, t.maxKeys)
+		if *slot == 0 {
+			s.entries = append(s.entries, entry{hi: r.Key.hi, lo: r.Key.lo, time: p.entryTime()})
+			*slot = uint16(len(s.entries))
+		}
+		s.cursor = int(*slot - 1)
 	}
-	i := int(*slot - 1)
-	e := &s.entries[i]
+	i, e := s.cursor, &s.entries[s.cursor]
+	s.cursor++
 
 	if e.time > p.entryTime() {
 		p.late++
@@ -158,7 +171,7 @@ func (p *Plan) entryTime() int64 {
 // of the key stays as it is, and the key is not deleted.
 func (p *Plan) Keep(k Key) {
 	s := p.ledger.table.shard(k)
-	if n := *s.slot(k); n != 0 && s.entries[n-1].row == unseen {
+	if n := *s.find(k, p.ledger.table.maxKeys); n != 0 && s.entries[n-1].row == unseen {
 		s.entries[n-1].row = kept
 	}
 }

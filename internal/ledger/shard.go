@@ -15,10 +15,14 @@ type Key struct {
 	lo uint32 // picks the share
 }
 
-// HashKey returns the Key for the canonical text of a record's key.
-func HashKey(text []byte) Key {
-	h := xxh3.Hash128(text)
-	return Key{h.Hi, uint32(h.Lo)}
+// With returns the key that has k's parts and one more. The zero Key has none.
+func (k Key) With(part []byte) Key {
+	if k == (Key{}) { // Hash128 is Hash128Seed with 0, but quicker.
+		h := xxh3.Hash128(part)
+		return Key{h.Hi, uint32(h.Lo)}
+	}
+	h := xxh3.Hash128Seed(part, k.hi)
+	return Key{h.Hi, uint32(h.Lo) + 31*k.lo}
 }
 
 // Share returns which of n shares owns the key.
@@ -53,6 +57,8 @@ type entry struct {
 	time int64
 }
 
+func (e *entry) is(k Key) bool { return e.hi == k.hi && e.lo == k.lo }
+
 // pending reports whether the run has something to publish for the key.
 func (e *entry) pending() bool {
 	return e.row != unseen && e.row != kept && (e.next != e.sent || e.next == 0)
@@ -62,25 +68,37 @@ func (e *entry) pending() bool {
 type shard struct {
 	shardRef
 	prefix uint64
+	loaded bool
 	dirty  bool
 
+	// entries are in the order in which files first had them. An export tends
+	// to keep its order, so the next key asked for is usually the one at cursor.
 	entries []entry
-	// slots is an open-addressed index of entries, counted from 1. It is nil
-	// until the shard is loaded.
+	cursor  int
+	// slots is an open-addressed index of entries, counted from 1. It is built
+	// when the cursor first misses.
 	slots []uint16
 	// In a ledger of snapshots, textAt says where in texts each entry's key is.
 	textAt []uint32
 	texts  []byte
 }
 
-// reindex builds the index, with room for n entries.
-func (s *shard) reindex(n int) {
-	n = max(n, len(s.entries)) + 1
-	s.slots = make([]uint16, 1<<bits.Len(uint(n+n/2)))
-	for i := range s.entries {
-		e := &s.entries[i]
-		*s.slot(Key{e.hi, e.lo}) = uint16(i + 1)
+// atCursor reports whether k is the entry at the cursor.
+func (s *shard) atCursor(k Key) bool {
+	return s.cursor < len(s.entries) && s.entries[s.cursor].is(k)
+}
+
+// find returns the slot for k, first building an index for up to maxKeys.
+func (s *shard) find(k Key, maxKeys int) *uint16 {
+	if s.slots == nil {
+		n := max(maxKeys, len(s.entries)) + 1
+		s.slots = make([]uint16, 1<<bits.Len(uint(n+n/2)))
+		for i := range s.entries {
+			e := &s.entries[i]
+			*s.slot(Key{e.hi, e.lo}) = uint16(i + 1)
+		}
 	}
+	return s.slot(k)
 }
 
 // slot returns the slot that holds k, or else the empty one where it belongs.
@@ -88,10 +106,7 @@ func (s *shard) slot(k Key) *uint16 {
 	mask := uint64(len(s.slots) - 1)
 	for i := k.hi; ; i++ {
 		slot := &s.slots[i&mask]
-		if *slot == 0 {
-			return slot
-		}
-		if e := &s.entries[*slot-1]; e.hi == k.hi && e.lo == k.lo {
+		if *slot == 0 || s.entries[*slot-1].is(k) {
 			return slot
 		}
 	}
@@ -116,10 +131,10 @@ func (s *shard) setText(i int, text []byte) {
 
 // split divides the shard by the next bit of its keys. The lower half takes
 // over its memory.
-func (s *shard) split(maxKeys int) [2]*shard {
+func (s *shard) split() [2]*shard {
 	var halves [2]*shard
 	for bit := range halves {
-		halves[bit] = &shard{shardRef: shardRef{Bits: s.Bits + 1}, prefix: s.prefix<<1 | uint64(bit), dirty: true}
+		halves[bit] = &shard{shardRef: shardRef{Bits: s.Bits + 1}, prefix: s.prefix<<1 | uint64(bit), loaded: true, dirty: true}
 	}
 	halves[0].entries, halves[1].entries = s.entries[:0], make([]entry, 0, len(s.entries))
 	for i, e := range s.entries {
@@ -128,9 +143,6 @@ func (s *shard) split(maxKeys int) [2]*shard {
 			half.setText(len(half.entries), s.text(i))
 		}
 		half.entries = append(half.entries, e)
-	}
-	for _, half := range halves {
-		half.reindex(maxKeys)
 	}
 	return halves
 }

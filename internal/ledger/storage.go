@@ -46,13 +46,10 @@ func inParallel[T any](ctx context.Context, items []T, do func(ctx context.Conte
 
 func (l *Ledger) load(ctx context.Context, shards []*shard) error {
 	return inParallel(ctx, shards, func(ctx context.Context, _ int, s *shard) error {
-		if s.Run != 0 {
-			if err := l.read(ctx, s); err != nil {
-				return err
-			}
+		if s.loaded = true; s.Run == 0 {
+			return nil
 		}
-		s.reindex(l.table.maxKeys)
-		return nil
+		return l.read(ctx, s)
 	})
 }
 

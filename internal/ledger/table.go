@@ -75,7 +75,7 @@ func (t *table) fit(s *shard) error {
 		}
 		t.dir, t.bits = dir, t.bits+1
 	}
-	halves := s.split(t.maxKeys)
+	halves := s.split()
 	t.place(halves[0])
 	t.place(halves[1])
 	return errors.Join(t.fit(halves[0]), t.fit(halves[1]))

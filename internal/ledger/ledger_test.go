@@ -1,0 +1,82 @@
+package ledger
+
+// The ledger's behaviour is tested through package recordpub. These tests are
+// of its two parsers.
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/go-cmp/cmp"
+)
+
+// Two values have one hash exactly when they are equal but for members' order.
+func FuzzHashMember(f *testing.F) {
+	for _, pair := range [][2]string{
+		{`{"a":1,"b":[{"c":"}\"","d":{}},[]]}`, `{"b":[{"d":{},"c":"}\""},[]],"a":1}`},
+		{`[{"a":1},{"b":2}]`, `[{"b":2},{"a":1}]`},
+		{`[{"a":1,"b":2},{}]`, `[{"a":1},{"b":2}]`},
+		{`{"a":{"x":1},"b":{"x":2}}`, `{"a":{"x":2},"b":{"x":1}}`},
+		{`{"a":{"b":1}}`, `{"a":{},"b":1}`},
+		{`[[1],2]`, `[[1,2]]`},
+		{`{}`, `[]`},
+	} {
+		f.Add([]byte(pair[0]), []byte(pair[1]))
+	}
+	f.Fuzz(func(t *testing.T, a, b []byte) {
+		var hashes [2]uint64
+		var sorted [2]jsontext.Value
+		for i, text := range [][]byte{a, b} {
+			v := jsontext.Value(bytes.Clone(text))
+			if v.Format() != nil {
+				return
+			}
+			hashes[i], sorted[i] = HashMember(append([]byte(`"v":`), v...)), v.Clone()
+			if err := sorted[i].Format(jsontext.ReorderRawObjects(true)); err != nil {
+				t.Fatal(err)
+			}
+			if HashMember(append([]byte(`"v":`), sorted[i]...)) != hashes[i] {
+				t.Errorf("%s and %s differ", v, sorted[i])
+			}
+		}
+		if hashes[0] == hashes[1] && !bytes.Equal(sorted[0], sorted[1]) {
+			t.Errorf("%s and %s collide", a, b)
+		}
+	})
+}
+
+// What decodes at all is stored again as it was read.
+func FuzzShard(f *testing.F) {
+	s := &shard{entries: []entry{{hi: 1, sent: 5, time: 7}, {hi: 2, row: 1, next: 9}, {hi: 3, row: 2, sent: 4, next: 9}, {hi: 4, row: 3, sent: 4}}}
+	for i := range s.entries {
+		s.setText(i, []byte(`"key"`))
+	}
+	f.Add(s.appendBody(nil, false), false, uint32(1))
+	f.Add(s.appendBody(nil, true), true, uint32(3))
+	f.Fuzz(func(t *testing.T, body []byte, snapshots bool, confirmed uint32) {
+		var first, second shard
+		if err := first.decodeBody(body, snapshots, confirmed); errors.Is(err, errMalformed) {
+			return
+		}
+		stored := first.appendBody([]byte(formatLine), snapshots)
+		if len(seal("key", stored)) > first.maxSize() {
+			t.Errorf("%d bytes are over the bound of %d", len(stored), first.maxSize())
+		}
+		if err := second.decodeBody(stored[len(formatLine):], snapshots, 0); err != nil {
+			t.Fatal(err)
+		}
+		first.dirty = false
+		if diff := cmp.Diff(first, second, cmp.AllowUnexported(shard{}, entry{})); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
+
+func TestNewerFormatIsNotDamage(t *testing.T) {
+	_, err := unseal("key", seal("key", []byte(formatName+"2\n{}")))
+	if err = new(Ledger).damaged("key", err); !errors.Is(err, errNewerFormat) || errors.Is(err, errUnusable) {
+		t.Errorf("got %v", err)
+	}
+}
