@@ -1,0 +1,2 @@
+// Package readme holds the README's snippets, so that they are compiled.
+package readme
