@@ -1,7 +1,6 @@
 package recordpub
 
 import (
-	"net/url"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -92,7 +91,7 @@ type State struct {
 
 	// Key (property) names the output fields that identify a record.
 	Key []string
-	// Ignore names output fields that do not count as a change.
+	// Ignore names, as they are published, fields that do not count as a change.
 	Ignore []string
 	// DuplicateKeys says which record of a repeated key counts: "last" (the
 	// default) or "first". With "error", a repeated key fails the file.
@@ -117,9 +116,9 @@ func (s *State) URL() string {
 	}
 	switch s.Type {
 	case "datastore":
-		return "datastore://" + s.ProjectID + "/" + url.PathEscape(s.Kind)
+		return "datastore://" + s.ProjectID + "/" + s.Kind
 	case "gcs":
-		return (&url.URL{Scheme: "gs", Host: s.Bucket, Path: s.Path}).String()
+		return "gs://" + s.Bucket + "/" + s.Path
 	case "file":
 		return s.Path
 	case "memory":

@@ -82,8 +82,8 @@ func (c *Config) validateState() error {
 	switch {
 	case !slices.Contains([]string{"", "datastore", "gcs", "file", "memory"}, s.Type):
 		return c.errorf("state.type", "%q is not datastore, gcs, file or memory", s.Type)
-	case s.Type == "datastore" && s.Kind == "":
-		return c.errorf("state.kind", "is required with type datastore")
+	case s.Type == "datastore" && (s.Kind == "" || strings.Contains(s.Kind, "?")):
+		return c.errorf("state.kind", "is required with type datastore, and cannot have a question mark")
 	case s.Type == "gcs" && (s.Bucket == "" || strings.ContainsAny(s.Bucket, "/:")):
 		return c.errorf("state.bucket", "must be a bucket's name with type gcs; a folder in it goes in state.path")
 	case s.Type == "file" && s.Path == "":

@@ -85,7 +85,7 @@ func load(text []byte) error {
 	if cfg.State != nil {
 		opts.Store = state.NewMemory()
 	}
-	_, err = recordpub.New(cfg, nil, &opts)
+	_, err = recordpub.New(cfg, new(recorder), &opts)
 	return err
 }
 
@@ -175,13 +175,13 @@ func TestExampleConfig(t *testing.T) {
 
 func TestStateURL(t *testing.T) {
 	for want, s := range map[string]*recordpub.State{
-		"":                       nil,
-		"mem:":                   {Type: "memory"},
-		"my state":               {Type: "file", Path: "my state"},
-		"gs://b":                 {Type: "gcs", Bucket: "b"},
-		"gs://b/a%3Fb/c":         {Type: "gcs", Bucket: "b", Path: "a?b/c"},
-		"datastore:///My%20Kind": {Type: "datastore", Kind: "My Kind"},
-		"datastore://p/People":   {Type: "datastore", Kind: "People", ProjectID: "p"},
+		"":                     nil,
+		"mem:":                 {Type: "memory"},
+		"my state":             {Type: "file", Path: "my state"},
+		"gs://b/":              {Type: "gcs", Bucket: "b"},
+		"gs://b/my é/c":        {Type: "gcs", Bucket: "b", Path: "my é/c"},
+		"datastore:///My Kind": {Type: "datastore", Kind: "My Kind"},
+		"datastore://p/People": {Type: "datastore", Kind: "People", ProjectID: "p"},
 	} {
 		equal(t, want, s.URL())
 	}

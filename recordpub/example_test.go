@@ -108,7 +108,10 @@ func ExampleDecode() {
 // A baseline starts the ledger without publishing, and a dry run looks ahead.
 func ExamplePublisher_DryRun() {
 	ctx := context.Background()
-	publisher, err := recordpub.New(&recordpub.Config{State: &recordpub.State{Type: "memory", Key: []string{"id"}}}, nil, nil)
+	publisher, err := recordpub.New(&recordpub.Config{
+		Topic: recordpub.Topic{ProjectID: "my-project", ID: "parts"},
+		State: &recordpub.State{Type: "memory", Key: []string{"id"}},
+	}, nil, nil)
 	if err != nil {
 		log.Fatal(err)
 	}

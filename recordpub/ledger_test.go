@@ -108,6 +108,24 @@ func TestConfigThatDisagreesWithTheLedger(t *testing.T) {
 	})
 }
 
+func TestRebuildStopsTheRunsThatWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, keyed)
+		dead := &process{store: r.store, kind: diesAfter, at: 7, deliver: func(*envelope.Message) {}}
+		_, _ = newPublisher(t, keyed, dead, recordpub.Options{Store: dead}).Run(t.Context(), csv("a,old"))
+		waited := make(chan error)
+		go func() {
+			_, err := r.Run(t.Context(), csv("a,old"))
+			waited <- err
+		}()
+		synctest.Wait()
+		r.with("state: {property: id, rebuild: 1}").expect(csv("a,new"), `{"id":"a","v":"new"}`)
+		wantError(t, <-waited, "the ledger was rebuilt since")
+		equal(t, nil, r.sink.take())
+		equal(t, 3, len(storedKeys(t, r.store)))
+	})
+}
+
 func TestDeadShardsAreRemoved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, keyed)

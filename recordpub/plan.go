@@ -30,8 +30,6 @@ func (r *run) planAndApply(ctx context.Context) (err error) {
 	content, openErr := r.open(ctx)
 	gone := r.src.Version != "" && errors.Is(openErr, fs.ErrNotExist)
 	switch {
-	case gone && s.Deletes:
-		return skip("it is gone, and a snapshot that replaced it has an event of its own")
 	case gone: // That is no matter if it was finished, which the ledger knows.
 	case openErr != nil:
 		return openErr
@@ -87,7 +85,7 @@ func (r *run) planAndApply(ctx context.Context) (err error) {
 // notEmpty skips a file with no bytes before the ledger is touched.
 func notEmpty(content *Content) (*Content, error) {
 	buffered := bufio.NewReaderSize(content.ReadCloser, 16)
-	if _, err := buffered.Peek(1); errors.Is(err, io.EOF) {
+	if _, err := buffered.Peek(1); err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken connection.
 		return nil, skipEmpty
 	} else if err != nil {
 		return nil, fmt.Errorf("reading: %w", err)
@@ -120,7 +118,7 @@ func (r *run) makePlan(ctx context.Context, l *ledger.Ledger, content *Content, 
 	if s.MaxDeleteFraction != nil {
 		most = *s.MaxDeleteFraction
 	}
-	if c.Removed*int64(r.opts.Share.Count) > freeDeletions && float64(c.Removed) > most*float64(c.Held) {
+	if c.Removed > freeDeletions && float64(c.Removed) > most*float64(c.Held) {
 		return permanent.Errorf("the file would delete %d of %d keys, more than state.max_delete_fraction (%g) allows; if it is complete, set that to 1 and run it again", c.Removed, c.Held, most)
 	}
 	return nil

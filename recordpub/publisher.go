@@ -107,6 +107,9 @@ func (p *Publisher) setUpState() error {
 		}
 		return nil
 	}
+	if p.sink == nil && p.destination == "" {
+		return p.cfg.errorf("topic", "with no sink, it needs an id and a project_id, which say whose ledger to use")
+	}
 	s := *p.cfg.State
 	p.cfg.State = &s
 	if p.opts.Store == nil {

@@ -71,13 +71,16 @@ func (r *run) do(ctx context.Context) error {
 	return r.stream(ctx)
 }
 
-// open opens the source, which counts as permanent if it is gone.
+// open opens the source. A file that is gone will not come back.
 func (r *run) open(ctx context.Context) (*Content, error) {
 	content, err := r.src.Open(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = permanent.Wrap(err)
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
+		return content, err
+	case r.src.Version != "" && r.cfg.State != nil && r.cfg.State.Deletes:
+		return nil, skip("it is gone, and a snapshot that replaced it has an event of its own")
 	}
-	return content, err
+	return nil, permanent.Wrap(err)
 }
 
 // lastRun is the highest number that this process has given a run with no ledger.

@@ -185,6 +185,8 @@ func TestUnreadableFilePublishesNothing(t *testing.T) {
 	r.refuse(file("a.json", "["+strings.Repeat(`{"id":1},`, 100_000)), true, "a.json")
 	r.refuse(recordpub.Reader("a.csv", io.MultiReader(strings.NewReader("id\n1\n"), iotest.ErrReader(errInjected))), false, "injected")
 
+	r.refuse(recordpub.Reader("a.csv", iotest.ErrReader(fmt.Errorf("reset: %w", io.EOF))), false, "reset")
+
 	// A checksum that fails at the end outranks the malformed text before it.
 	garbled := recordpub.Source{Name: "a.json", Open: func(context.Context) (*recordpub.Content, error) {
 		body := io.MultiReader(strings.NewReader("[{\xff"+strings.Repeat(" ", 20<<20)), iotest.ErrReader(errInjected))

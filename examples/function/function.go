@@ -5,8 +5,9 @@
 // default); STATE_URL, which overrides where the config's state lives; and
 // GOOGLE_CLOUD_PROJECT, for a config with no topic.project_id.
 //
-// An entry point returns an error only when a retry may help, so its trigger
-// should have retries turned on.
+// An entry point returns an error when a retry may help, so its trigger should
+// have retries turned on, and never for a bad file. A message that is no storage
+// event is not acknowledged either: it is for a dead-letter policy to keep.
 package function
 
 import (
@@ -69,7 +70,22 @@ func Prepare() error {
 	return err
 }
 
-var handler = sync.OnceValues(func() (*dispatch.Handler, error) {
+var (
+	mu       sync.Mutex
+	prepared *dispatch.Handler
+)
+
+// handler makes the handler once. After a failure, the next event tries again.
+func handler() (_ *dispatch.Handler, err error) {
+	mu.Lock()
+	defer mu.Unlock()
+	if prepared == nil {
+		prepared, err = newHandler()
+	}
+	return prepared, err
+}
+
+func newHandler() (*dispatch.Handler, error) {
 	ctx, logger := context.Background(), slog.New(cloudlog.NewHandler(os.Stderr, nil))
 	cfg, err := recordpub.LoadConfig(cmp.Or(os.Getenv("CONFIG"), "config.yaml"))
 	if err != nil {
@@ -98,4 +114,4 @@ var handler = sync.OnceValues(func() (*dispatch.Handler, error) {
 		return nil, err
 	}
 	return dispatch.NewHandler(gcssource.Handler(objects, publisher, logger), &dispatch.Options{Logger: logger}), nil
-})
+}

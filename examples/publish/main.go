@@ -50,9 +50,14 @@ func main() {
 	flag.Parse()
 	s.file = flag.Arg(0)
 
-	// The first signal lets the run save its progress; a second one kills it.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	// The first signal lets the run save its progress, and a second one kills it.
+	// A read of standard input cannot be interrupted, so there the first one does.
+	ctx := context.Background()
+	if s.file != "-" {
+		var stop func()
+		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		context.AfterFunc(ctx, stop)
+	}
 	err := run(ctx, s)
 	if err == nil {
 		return
@@ -61,10 +66,15 @@ func main() {
 	switch {
 	case errors.As(err, new(usageError)):
 		os.Exit(2)
-	case errors.As(err, new(*recordpub.BadRecordsError)):
+	case finished(err):
 		os.Exit(3)
 	}
 	os.Exit(1)
+}
+
+// finished reports whether a run that ended in err published all that it could.
+func finished(err error) bool {
+	return err == nil || errors.As(err, new(*recordpub.BadRecordsError))
 }
 
 func run(ctx context.Context, s settings) (err error) {
@@ -87,6 +97,9 @@ func run(ctx context.Context, s settings) (err error) {
 		do = publisher.Baseline
 	}
 	result, err := do(ctx, src)
+	if finished(err) && w.output != nil {
+		err = cmp.Or(w.output.finish(), err)
+	}
 	report.finish(s, src, result, err)
 	return err
 }
@@ -103,7 +116,12 @@ func (s settings) loadConfig() (*recordpub.Config, error) {
 		}
 	}
 	cfg.Topic.ProjectID = cmp.Or(cfg.Topic.ProjectID, os.Getenv("GOOGLE_CLOUD_PROJECT"))
+	if s.file == "-" {
+		cfg.Files = recordpub.Files{} // It has no name to choose by.
+	}
 	switch {
+	case sameFile(s.out, s.file) || sameFile(s.out, s.config):
+		return nil, errors.New("-out is a file being read")
 	case s.dryRun && s.baseline:
 		return nil, errors.New("give -dry-run or -baseline, not both")
 	case cfg.State == nil && (s.state != "" || s.baseline):
@@ -114,6 +132,12 @@ func (s settings) loadConfig() (*recordpub.Config, error) {
 		return nil, errors.New("say which project has the topic, with topic.project_id in the config or with GOOGLE_CLOUD_PROJECT")
 	}
 	return cfg, nil
+}
+
+func sameFile(a, b string) bool {
+	x, _ := os.Stat(a)
+	y, _ := os.Stat(b)
+	return os.SameFile(x, y) && x.Mode().IsRegular()
 }
 
 func (s settings) toTopic(cfg *recordpub.Config) bool { return s.out == "" && cfg.Topic.ID != "" }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -31,6 +30,11 @@ type report struct {
 
 func newReport(out *os.File) *report {
 	return &report{out: out, terminal: term.IsTerminal(int(out.Fd())), drawn: time.Now()}
+}
+
+// shareTerminal turns the bar off if records are written to a terminal too.
+func (r *report) shareTerminal(records *os.File) {
+	r.terminal = r.terminal && !term.IsTerminal(int(records.Fd()))
 }
 
 // Write puts text where the bar was.
@@ -75,7 +79,7 @@ func (r *report) finish(s settings, src recordpub.Source, res *recordpub.Result,
 		fmt.Fprintf(r, "would send: %s\n", text)
 	}
 	outcome := fmt.Sprintf("published %d in %d messages", res.Published, res.Messages)
-	switch failed := err != nil && !errors.As(err, new(*recordpub.BadRecordsError)); {
+	switch failed := !finished(err); {
 	case res.Skipped != "" || failed && res.Read == 0:
 		fmt.Fprint(r) // Only take the bar away: the log or the error says it all.
 		return

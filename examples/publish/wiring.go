@@ -29,7 +29,10 @@ import (
 const linesDestination = "lines"
 
 // wiring makes the clients that the settings need, and closes them.
-type wiring struct{ opened []io.Closer }
+type wiring struct {
+	opened []io.Closer
+	output *output // nil without -out FILE
+}
 
 func (w *wiring) close() (err error) {
 	for _, c := range w.opened {
@@ -60,10 +63,14 @@ func (w *wiring) connect(ctx context.Context, s settings, cfg *recordpub.Config,
 	}
 
 	var sink recordpub.Sink
-	sending, lines := !s.dryRun && !s.baseline, &struct{ io.Writer }{os.Stdout}
-	if !s.toTopic(cfg) {
-		sink = recordpub.WriterSink(linesDestination, lines)
-	} else if sending {
+	switch sending := !s.dryRun && !s.baseline; {
+	case sending && s.out != "" && s.out != "-":
+		w.output = &output{path: s.out, stateful: cfg.State != nil}
+		sink = recordpub.WriterSink(linesDestination, w.output)
+	case !s.toTopic(cfg):
+		sink = recordpub.WriterSink(linesDestination, os.Stdout)
+		report.shareTerminal(os.Stdout)
+	case sending:
 		client, err := pubsub.NewClient(ctx, cfg.Topic.ProjectID)
 		if err != nil {
 			return nil, src, err
@@ -74,23 +81,7 @@ func (w *wiring) connect(ctx context.Context, s settings, cfg *recordpub.Config,
 	if err != nil {
 		return nil, src, usageError{fmt.Errorf("%s: %w", s.config, err)}
 	}
-	// The output is replaced only once the settings are known to be good.
-	if sending && s.out != "" && s.out != "-" {
-		lines.Writer, err = w.create(s.out, s.file)
-	}
-	return publisher, src, err
-}
-
-func (w *wiring) create(path, input string) (io.Writer, error) {
-	out, _ := os.Stat(path)
-	if in, _ := os.Stat(input); os.SameFile(in, out) {
-		return nil, usageError{errors.New("-out is the file being read")}
-	}
-	f, err := os.Create(path)
-	if err == nil {
-		w.opened = append(w.opened, f)
-	}
-	return f, err
+	return publisher, src, nil
 }
 
 func (w *wiring) source(ctx context.Context, file string) (src recordpub.Source, err error) {

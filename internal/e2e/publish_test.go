@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -37,7 +38,8 @@ func TestPublishExitStatus(t *testing.T) {
 		{[]string{"-frobnicate"}, 2, "", "usage"},
 		{[]string{good, "-dry-run"}, 2, "", "after the flags"},
 		{[]string{"gs://bucket"}, 2, "", "gs://BUCKET/OBJECT"},
-		{[]string{"-out", good, good}, 2, "", "the file being read"},
+		{[]string{"-out", good, good}, 2, "", "a file being read"},
+		{[]string{"-config", numeric, "-out", numeric, good}, 2, "", "a file being read"},
 		{[]string{"-state", "mem:", good}, 2, "", "property"},
 		{[]string{"-config", keyed, good}, 2, "", "state.type"},
 		{[]string{"-config", keyed, "-state", "redis://x", good}, 2, "", "redis"},
@@ -71,6 +73,43 @@ func TestPublishKeepsALedgerPerDestination(t *testing.T) {
 
 	publish(table{"a": "1", "b": "1"})
 	c.expect(t, 1, table{"b": "1"})
+}
+
+func TestPublishResumesItsOutputFile(t *testing.T) {
+	config, state, out := write(t, "c.yaml", "state: {property: id}"), t.TempDir(), write(t, "out.jsonl", "yesterday\n")
+	publish := func(file string) *exec.Cmd {
+		return command(t, nil, "publish", "-config", config, "-state", state, "-out", out, file)
+	}
+	read := func() string {
+		lines, err := os.ReadFile(out)
+		check(t, err)
+		return string(lines)
+	}
+	run(t, 1, publish(write(t, "cut.json", "[{")))
+	equal(t, "yesterday\n", read())
+
+	// The shell's limit on a file's size, in 512-byte blocks, cuts a line short.
+	rows := newTable(5000, strings.Repeat("x", 1000))
+	file := write(t, "a.csv", rows.csv())
+	limited := publish(file)
+	sh, err := exec.LookPath("sh")
+	if err != nil {
+		t.Skip(err)
+	}
+	limited.Path, limited.Args = sh, append([]string{"sh", "-c", `ulimit -f 2001; exec "$@"`, "sh"}, limited.Args...)
+	run(t, 1, limited)
+	if cut := read(); len(cut) < 1e6 || strings.HasSuffix(cut, "\n") {
+		t.Fatalf("the first run wrote %d bytes", len(cut))
+	}
+	run(t, 0, publish(file))
+	c := newConsumer()
+	for line := range strings.Lines(read()) {
+		c.take(t, []byte(line), nil)
+	}
+	equal(t, rows, c.table)
+
+	run(t, 0, publish(file))
+	equal(t, "", read())
 }
 
 func TestPublishOnCloudStores(t *testing.T) {

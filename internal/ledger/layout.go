@@ -49,7 +49,7 @@ func (l *Ledger) openLayout(ctx context.Context) (*layout, error) {
 	}
 	for _, n := range retired {
 		// This also fences any run that is still using the old ledger.
-		if err := l.deleteAll(ctx, l.rebuildDir(n), func(string) bool { return true }); err != nil {
+		if err := l.deleteAll(ctx, l.rebuildDir(n), everything); err != nil {
 			return nil, err
 		}
 		if err := l.store.Delete(ctx, l.layoutKey(n), state.Any); err != nil {
@@ -71,7 +71,7 @@ func (l *Ledger) earlierRebuilds(ctx context.Context) ([]int, error) {
 		switch n, err := strconv.Atoi(path.Base(key)); {
 		case err != nil: // Not ours.
 		case n > l.cfg.Rebuild:
-			return nil, fmt.Errorf("state.rebuild is %d, but the ledger was rebuilt since: set it to %d", l.cfg.Rebuild, n)
+			return nil, fmt.Errorf("state.rebuild is %d, but %w: set it to %d", l.cfg.Rebuild, errRebuilt, n)
 		case n < l.cfg.Rebuild:
 			earlier = append(earlier, n)
 		}

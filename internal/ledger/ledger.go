@@ -37,7 +37,10 @@ const storeCalls = 8
 // ErrLeaseLost means that another run has taken the ledger over.
 var ErrLeaseLost = errors.New("another run has taken over the ledger")
 
-var errUnusable = errors.New("cannot use the ledger")
+var (
+	errUnusable = errors.New("cannot use the ledger")
+	errRebuilt  = errors.New("the ledger was rebuilt since")
+)
 
 // Config says which ledger to open, and what its user expects of it.
 type Config struct {
@@ -86,12 +89,22 @@ func Open(ctx context.Context, store state.Store, cfg Config) (context.Context, 
 	if err != nil {
 		return nil, nil, err
 	}
-	ctx, l.lease, err = l.acquire(ctx, layout.RunFloor)
-	if err != nil {
+	leased, lease, err := l.acquire(ctx, layout.RunFloor)
+	l.lease = lease
+	// A rebuild may have deleted the ledger while this run waited for it.
+	if _, again := l.earlierRebuilds(ctx); again != nil {
+		if err == nil {
+			_ = l.Close(ctx) // At worst, the lease runs out.
+		}
+		if errors.Is(again, errRebuilt) && !cfg.ReadOnly {
+			_ = l.deleteAll(ctx, l.dir, everything) // This run may have made a new head.
+		}
+		return nil, nil, errors.Join(again, err)
+	} else if err != nil {
 		return nil, nil, err
 	}
 	l.table = newTable(l.lease.opened.Shards, cfg.ShardKeys)
-	return ctx, l, nil
+	return leased, l, nil
 }
 
 // Run returns the run's number, which is higher than that of any before it.

@@ -118,6 +118,8 @@ func (l *Ledger) sweep(ctx context.Context) {
 	})
 }
 
+func everything(string) bool { return true }
+
 func (l *Ledger) deleteAll(ctx context.Context, prefix string, dead func(key string) bool) error {
 	keys, err := list(ctx, l.store, prefix)
 	if err != nil {

@@ -52,8 +52,9 @@ func Event(client *storage.Client, m *envelope.Message) (recordpub.Source, error
 // Handler returns a message handler that publishes the file of each storage
 // event and logs the outcome. A nil logger means [slog.Default].
 //
-// It returns an error only when a retry may help. A file that is rejected is
-// still in its bucket, so that is logged, and the event is done with.
+// A file that is rejected is still in its bucket, so that is logged, and the
+// event is done with. The handler fails when a retry may help, and permanently
+// for a message that is no storage event.
 func Handler(client *storage.Client, p *recordpub.Publisher, logger *slog.Logger) func(context.Context, *envelope.Message) error {
 	logger = cmp.Or(logger, slog.Default())
 	return func(ctx context.Context, m *envelope.Message) error {
