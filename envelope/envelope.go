@@ -11,7 +11,9 @@ package envelope
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -34,12 +36,34 @@ type Message struct {
 }
 
 // Decode reads the message's data into v as [json.Unmarshal] does. Its error is
-// an [*Error], so a handler that returns it rejects the message.
+// an [*Error], so a handler that returns it rejects the message. The error's
+// text is fit for a log, for it quotes no value; [errors.As] reaches the
+// decoder's own error, which may.
 func (m *Message) Decode(v any) error {
 	if err := json.Unmarshal(m.Data, v); err != nil {
-		return &Error{Err: fmt.Errorf("the data of message %q: %w", m.ID, err)}
+		return &Error{Err: fmt.Errorf("the data of message %.200q: %w", m.ID, decodeError{err})}
 	}
 	return nil
+}
+
+// A decodeError words an error of [json.Unmarshal] without the data.
+type decodeError struct{ cause error }
+
+func (e decodeError) Unwrap() error { return e.cause }
+
+func (e decodeError) Error() string {
+	if syntax, ok := errors.AsType[*json.SyntaxError](e.cause); ok {
+		return fmt.Sprintf("invalid JSON at byte %d", syntax.Offset)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](e.cause); ok {
+		kindOnly := *mismatch
+		kindOnly.Value, _, _ = strings.Cut(mismatch.Value, " ") // As in "number 1.5".
+		return kindOnly.Error()
+	}
+	if misuse, ok := errors.AsType[*json.InvalidUnmarshalError](e.cause); ok {
+		return misuse.Error()
+	}
+	return fmt.Sprintf("a value is not in the form that its Go type reads (%T)", e.cause)
 }
 
 // An Error reports input that is malformed, and will be on every redelivery.

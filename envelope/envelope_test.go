@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -155,6 +156,34 @@ func TestMalformed(t *testing.T) {
 		if !ok || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "secret") || string(bad.Body) != tc.body {
 			t.Errorf("%.60q gave %v; want an *Error with the body, saying %q and no value", tc.body, err, tc.want)
 		}
+	}
+}
+
+func TestDecodeErrorsQuoteNoValue(t *testing.T) {
+	var v struct {
+		Count  int
+		When   time.Time
+		Quoted int `json:",string"`
+		ByID   map[int]bool
+		Host   netip.Addr
+	}
+	for data, want := range map[string]string{
+		`777`:                   "number",
+		`{"Count": 777.5}`:      "Count",
+		`{"Count": "777"}`:      "Count",
+		`{"When": "777"}`:       "time.ParseError",
+		`{"Quoted": "x777"}`:    "",
+		`{"ByID": {"x777": 1}}`: "ByID",
+		`{"Host": "777"}`:       "netip",
+		`{777}`:                 "byte 2",
+	} {
+		err := (&envelope.Message{ID: "1", Data: []byte(data)}).Decode(&v)
+		if _, ok := errors.AsType[*envelope.Error](err); !ok || strings.Contains(err.Error(), "7") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", data, err)
+		}
+	}
+	if _, ok := errors.AsType[*time.ParseError]((&envelope.Message{Data: []byte(`{"When": "777"}`)}).Decode(&v)); !ok {
+		t.Error("the decoder's own error is not in the chain")
 	}
 }
 
