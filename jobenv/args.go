@@ -8,6 +8,9 @@ import (
 	"github.com/runbridge/runbridge/internal/permanent"
 )
 
+// maxArgs is Cloud Run's limit on one container.
+const maxArgs = 1000
+
 // ParseArgs reads a JSON array of strings, as in the job_args attribute. The
 // result is never nil: an empty one clears the container's arguments. The error
 // is permanent, and does not quote the text.
@@ -19,8 +22,8 @@ func ParseArgs(text string) ([]string, error) {
 		}
 		return nil, permanent.Errorf("not a JSON array of strings")
 	}
-	if len(items) > MaxArgs {
-		return nil, permanent.Errorf("%d arguments are over Cloud Run's limit of %d", len(items), MaxArgs)
+	if len(items) > maxArgs {
+		return nil, permanent.Errorf("%d arguments are over Cloud Run's limit of %d", len(items), maxArgs)
 	}
 	args := make([]string, len(items))
 	for i, item := range items {

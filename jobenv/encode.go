@@ -98,7 +98,11 @@ func (e Encoder) Encode(ctx context.Context, m *envelope.Message) ([]Var, error)
 	}
 
 	if e.Payloads == nil {
-		return nil, permanent.Errorf("jobenv: %s: set a payload store (PAYLOAD_URL) to carry larger messages", env.overflow)
+		cure := "set a payload store (PAYLOAD_URL) to carry larger messages"
+		if e.Variables == BothVariables && strings.HasPrefix(env.overflow, varAttributes) {
+			cure += ", or for a job that reads only " + varAttrPrefix + "<KEY>, give its route `variables: crj-adapter`"
+		}
+		return nil, permanent.Errorf("jobenv: %s: %s", env.overflow, cure)
 	}
 	url, sum, err := e.store(ctx, rand.Text()+".json", m)
 	if err != nil {

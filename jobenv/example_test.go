@@ -51,6 +51,31 @@ func ExampleEncoder() {
 	// PUBSUB_DELIVERY={"form":"inline","id":"17"}
 }
 
+// A message too large for a variable travels through a payload store.
+func ExampleNewFolder() {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "payloads")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	payloads, err := jobenv.NewFolder(dir)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	vars, err := jobenv.Encoder{Payloads: payloads}.Encode(ctx, &envelope.Message{Data: make([]byte, 1_000_000)})
+	if err != nil {
+		log.Fatal(err)
+	}
+	task, err := jobenv.Load(ctx, &jobenv.Options{Environ: jobenv.Environ(vars)})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(len(task.Messages[0].Data), "bytes")
+	// Output: 1000000 bytes
+}
+
 func ExampleParseArgs() {
 	args, err := jobenv.ParseArgs(`["--date", "2026-03-04"]`)
 	fmt.Println(args, err)

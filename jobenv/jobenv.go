@@ -10,14 +10,9 @@
 // languages in docs/job-contract.md.
 package jobenv
 
-// Cloud Run's limits on one container.
-const (
-	// MaxValueSize is the largest variable in bytes, which holds 24,576 bytes of
-	// data as base64.
-	MaxValueSize = 32768
-	// MaxArgs is the most arguments.
-	MaxArgs = 1000
-)
+// MaxValueSize is Cloud Run's limit on a variable in bytes, which holds 24,576
+// bytes of data as base64.
+const MaxValueSize = 32768
 
 const (
 	varID           = "PUBSUB_MESSAGE_ID"

@@ -194,6 +194,29 @@ func TestOverflow(t *testing.T) {
 	}
 }
 
+// crj-adapter has no variable for all the attributes, so it could deliver these.
+func TestManyAttributesNameTheAdaptersSet(t *testing.T) {
+	m := &envelope.Message{Attributes: manyAttributes(100, 1024)}
+	if _, err := (jobenv.Encoder{}).Encode(t.Context(), m); err == nil || !strings.Contains(err.Error(), "variables: crj-adapter") {
+		t.Errorf("got %v", err)
+	}
+	encode(t, jobenv.Encoder{Variables: jobenv.AdapterVariables}, m)
+}
+
+func TestFolderIsNoMistypedURL(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, location := range []string{"", "mem:", "gs:bucket", "gs:/bucket", "gs://bucket", "GS:/bucket", "file://host/dir", "file:dir"} {
+		if _, err := jobenv.NewFolder(location); err == nil {
+			t.Errorf("%q was taken for a folder", location)
+		}
+	}
+	for _, location := range []string{"payloads", "./gs/bucket", "100%"} {
+		if _, err := jobenv.NewFolder(location); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
 	for _, m := range []*envelope.Message{{ID: "\xff"}, {OrderingKey: "\xff"}, {Attributes: map[string]string{"\xff": ""}}, {Attributes: map[string]string{"k": "\xff"}}} {
 		if _, err := (jobenv.Encoder{}).Encode(t.Context(), m); !isPermanent(err) {

@@ -62,7 +62,10 @@ func (f folder) Put(_ context.Context, name string, data []byte) (string, error)
 
 // localPath returns the path that a path or a file:// URL names.
 func localPath(location string) (string, error) {
-	if location != "" && !strings.Contains(location, "://") {
+	// A mistyped gs:/bucket must not become a folder that no job can see. One
+	// letter before the colon is a Windows drive.
+	colon := strings.IndexAny(location, `:/\`)
+	if location != "" && (colon < 2 || location[colon] != ':') && !strings.Contains(location, "://") {
 		return location, nil
 	}
 	u, err := url.Parse(location)

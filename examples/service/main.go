@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -89,8 +88,6 @@ func openPayloads(ctx context.Context, url string) (jobenv.PayloadStore, error) 
 	switch {
 	case url == "":
 		return nil, nil
-	case url == "mem:":
-		return nil, errors.New("a job cannot read this process's memory: give a bucket or a folder")
 	case !strings.HasPrefix(url, "gs://"):
 		return jobenv.NewFolder(url)
 	}

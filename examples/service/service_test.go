@@ -330,13 +330,23 @@ func testDeadLetters(t *testing.T, job string) {
 
 func TestBadSettings(t *testing.T) {
 	for _, setting := range []string{
-		"PROJECT_ID=", "ACK_DEADLINE=soon", "ACK_DEADLINE=-1", "RUNS_PER_MINUTE=-1", "ON_REJECT=keep", "OIDC_EMAIL=e", "ROUTES=missing.yaml",
+		"PROJECT_ID=", "ACK_DEADLINE=soon", "ACK_DEADLINE=-1", "ACK_DEADLINE=60000", "RUNS_PER_MINUTE=-1", "ON_REJECT=keep", "OIDC_EMAIL=e", "ROUTES=missing.yaml",
 		"DEAD_LETTER_TOPIC=topics/t", "PAYLOAD_URL=s3://b", "PAYLOAD_URL=mem:", "STATE_URL=redis://h", "PORT=none", "JOB_COMMAND=go",
 	} {
 		name, _, _ := strings.Cut(setting, "=")
 		out, err := command("RUN_EMULATOR_HOST=127.0.0.1:"+testenv.FreePort(t), "PUBSUB_EMULATOR_HOST=127.0.0.1:"+testenv.FreePort(t), "PORT=none", setting).CombinedOutput()
 		if err == nil || !strings.Contains(string(out), name) {
 			t.Errorf("%s gave %v: %s", setting, err, out)
+		}
+	}
+}
+
+func TestCloudRunNeedsPayloadsThatAJobCanReach(t *testing.T) {
+	t.Setenv("PROJECT_ID", "p")
+	for url, ok := range map[string]bool{"my-bucket": false, "my-bucket/prefix": false, "gs://my-bucket": true, "/mnt/shared": true, "file:///mnt/shared": true} {
+		t.Setenv("PAYLOAD_URL", url)
+		if _, err := readSettings(); (err == nil) != ok {
+			t.Errorf("%s: got %v", url, err)
 		}
 	}
 }

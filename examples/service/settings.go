@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/runbridge/runbridge/dispatch"
 )
@@ -80,11 +82,17 @@ func readSettings() (*settings, error) {
 		return nil, errors.New("OIDC_AUDIENCE and OIDC_EMAIL go together")
 	case len(s.command) > 0 && s.runEmulator != "":
 		return nil, errors.New("set JOB_COMMAND or RUN_EMULATOR_HOST, not both")
+	case len(s.command) == 0 && s.runEmulator == "" && s.payloadURL != "" && !strings.Contains(s.payloadURL, ":") && !path.IsAbs(s.payloadURL):
+		// A bucket's bare name would be a folder that only this instance can read.
+		return nil, fmt.Errorf("PAYLOAD_URL is %q: give gs://bucket/prefix, or the absolute path of a volume that the job mounts too", s.payloadURL)
 	}
 
 	var err error
 	if s.handler.AckDeadline, err = dispatch.ParseDuration(cmp.Or(get("ACK_DEADLINE"), "0")); err != nil {
 		return nil, fmt.Errorf("ACK_DEADLINE: %w", err)
+	}
+	if s.handler.AckDeadline > 10*time.Minute {
+		return nil, fmt.Errorf("ACK_DEADLINE is %v, but a subscription's is at most 600 seconds", s.handler.AckDeadline)
 	}
 	if runs := get("RUNS_PER_MINUTE"); runs != "" {
 		if s.jobs.RunsPerMinute, err = strconv.Atoi(runs); err != nil || s.jobs.RunsPerMinute < 0 {
