@@ -1,7 +1,7 @@
 // Package dispatch receives Pub/Sub messages on Cloud Run, and hands them to a
 // function or starts a job with them.
 //
-// [NewHandler] makes an [net/http.Handler] of any [Func]. [Jobs.Handle] is the
+// [NewHandler] makes an HTTP handler of any [Func]. [Jobs.Handle] is the
 // Func that starts Cloud Run jobs, and [Dedupe] keeps redeliveries from any
 // other. [Serve] runs the server.
 //
@@ -15,7 +15,8 @@
 // This package links no Google client. The packages under it do: cloudrun
 // starts executions, deadletter keeps and replays rejected messages, pull and
 // cloudevent feed a [Handler] without a push subscription, and oidc verifies
-// push tokens.
+// push tokens. Package localrun runs jobs as local processes, cloudlog formats
+// logs for Cloud Logging, and dispatchtest stands in for Pub/Sub and Cloud Run.
 package dispatch
 
 import (

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"sync"
 	"time"
@@ -149,13 +150,27 @@ func ExampleBatch() {
 	// Output: 1 execution of 4 tasks
 }
 
-// A production server, which listens on PORT and drains on SIGTERM.
+// With nil options, a server listens on PORT and runs until SIGTERM.
 func ExampleServe() {
-	h := dispatch.NewHandler(func(ctx context.Context, m *envelope.Message) error {
-		log.Print("got ", m.ID)
-		return nil
-	}, nil)
-	if err := dispatch.Serve(context.Background(), h, nil); err != nil {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		log.Fatal(err)
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	h := dispatch.NewHandler(func(_ context.Context, m *envelope.Message) error {
+		stop() // The server drains, so this delivery is still answered.
+		return nil
+	}, nil)
+
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		sub := &dispatchtest.Subscription{URL: "http://" + listener.Addr().String()}
+		delivery, err := sub.Push(context.Background(), &envelope.Message{Data: []byte("hello")})
+		fmt.Println(delivery.Statuses, err)
+	})
+	if err := dispatch.Serve(ctx, h, &dispatch.ServerOptions{Listener: listener}); err != nil {
+		log.Fatal(err)
+	}
+	wg.Wait()
+	// Output: [204] <nil>
 }

@@ -23,9 +23,9 @@ type Options struct {
 	// Drop acknowledges rejected messages when there is no sink, which loses
 	// them. A malformed request is still nacked.
 	Drop bool
-	// AckDeadline is the subscription's; zero means [DefaultAckDeadline]. [Jobs]
-	// waits for its quota or for a batch only as long as this allows. It is not
-	// a timeout on the Func.
+	// AckDeadline is the subscription's; zero means [DefaultAckDeadline], and
+	// more than ten minutes means ten. [Jobs] waits for its quota or for a batch
+	// only as long as this allows. It is not a timeout on the Func.
 	AckDeadline time.Duration
 	// Unwrapped says that the subscription unwraps payloads and writes no
 	// metadata. See [envelope.Options].
@@ -48,7 +48,7 @@ type Handler struct {
 func NewHandler(fn Func, opts *Options) *Handler {
 	h := &Handler{fn: fn, opts: *cmp.Or(opts, new(Options))}
 	h.opts.Logger = cmp.Or(h.opts.Logger, slog.Default())
-	h.opts.AckDeadline = max(h.opts.AckDeadline, 0)
+	h.opts.AckDeadline = min(max(h.opts.AckDeadline, 0), maxAckDeadline)
 	if h.opts.DeadLetters == nil && !h.opts.Drop {
 		h.opts.Logger.Warn("no dead-letter sink is set, so rejected messages are nacked: the subscription needs a dead-letter policy and a retry policy")
 	}

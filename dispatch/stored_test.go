@@ -1,12 +1,14 @@
 package dispatch_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 
 	"github.com/runbridge/runbridge/dispatch"
 	"github.com/runbridge/runbridge/dispatch/dispatchtest"
 	"github.com/runbridge/runbridge/envelope"
+	"github.com/runbridge/runbridge/jobenv"
 	"github.com/runbridge/runbridge/state"
 )
 
@@ -40,4 +42,55 @@ func TestStoredClaimsAreHonoured(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A new revision inherits the unfinished claims of the one that it replaces.
+func TestStoredDoubtsAreResolved(t *testing.T) {
+	const job = "projects/p/locations/r/jobs/j"
+	for _, value := range []string{
+		`{"state":"doubt","until":946684790000,"owner":"OWNEROWNEROWNER2","token":"TOKENTOKENTOKEN2","since":946684730000}`,
+		`{"state":"held","until":946684790000,"owner":"OWNEROWNEROWNER2","token":"TOKENTOKENTOKEN2","since":946684730000}`,
+	} {
+		synctest.Test(t, func(t *testing.T) { // Its clock starts ten seconds after "until".
+			store := state.NewMemory()
+			if _, err := store.Put(t.Context(), "claims/a5d3240f26958decfefc2d90bb0c8e25", []byte(value), state.Absent); err != nil {
+				t.Fatal(err)
+			}
+			cloudRun, err := dispatchtest.NewCloudRun(dispatchtest.Job{Name: job})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer cloudRun.Close()
+			earlier, err := cloudRun.Runner().Run(t.Context(), dispatch.RunRequest{
+				Job: job, Env: []jobenv.Var{{Name: "RUNBRIDGE_CLAIMS", Value: "OTHEROTHEROTHER2,TOKENTOKENTOKEN2"}},
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			jobs, err := dispatch.NewJobs(cloudRun.Runner(), dispatch.JobsConfig{Project: "p", Region: "r", Job: "j", Claims: store})
+			if err != nil {
+				t.Fatal(err)
+			}
+			started, err := jobs.Start(t.Context(), &envelope.Message{ID: "1", Subscription: "projects/p/subscriptions/s"})
+			if err != nil || !started.Duplicate || started.Execution != earlier {
+				t.Errorf("%s: got %+v, %v", value, started, err)
+			}
+		})
+	}
+}
+
+func TestStoredClaimOfAFuncIsHonoured(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := state.NewMemory()
+		if _, err := store.Put(t.Context(), "claims/df54bab6b484695b6a527a9769ce26f5", []byte(`{"state":"done","until":946771200000}`), state.Absent); err != nil {
+			t.Fatal(err)
+		}
+		fn := dispatch.Dedupe("charge", func(context.Context, *envelope.Message) error {
+			t.Error("the work was done again")
+			return nil
+		}, &dispatch.DedupeOptions{Claims: store})
+		if err := fn(t.Context(), &envelope.Message{ID: "1", Subscription: "projects/p/subscriptions/s"}); err != nil {
+			t.Error(err)
+		}
+	})
 }

@@ -87,6 +87,24 @@ func Example() {
 	// 1 done, 0 left
 }
 
+func ExampleRepublish() {
+	ctx := context.Background()
+	client, server, stop := newPubSub() // In a program: pubsub.NewClient.
+	defer stop()
+	if _, err := client.TopicAdminClient.CreateTopic(ctx, &pubsubpb.Topic{Name: "projects/shop/topics/orders"}); err != nil {
+		log.Fatal(err)
+	}
+	server.Publish("projects/shop/topics/dead", []byte("hello"), map[string]string{"shop": "north", deadletter.ReasonAttribute: "no such customer"})
+
+	replayed, err := deadletter.Replay(ctx, client.Subscriber("dead"), deadletter.Republish(client, "orders"), &deadletter.ReplayOptions{Idle: 2 * time.Second})
+	if err != nil {
+		log.Fatal(err)
+	}
+	again := server.Messages()[1]
+	fmt.Println(replayed.Done, again.Topic, again.Attributes)
+	// Output: 1 projects/shop/topics/orders map[shop:north]
+}
+
 func attributes(n int) map[string]string {
 	attrs := map[string]string{}
 	for i := range n {

@@ -39,6 +39,32 @@ func ExampleSubscription() {
 	// Output: [400 203 307 202] true
 }
 
+// A test of an adapter can read what each job would have read.
+func ExampleCloudRun_Executions() {
+	ctx := context.Background()
+	cloud, err := dispatchtest.NewCloudRun(dispatchtest.Job{Name: "projects/shop/locations/europe-west1/jobs/report"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer cloud.Close()
+	jobs, err := dispatch.NewJobs(cloud.Runner(), dispatch.JobsConfig{Project: "shop", Region: "europe-west1", Job: "report"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := jobs.Handle(ctx, &envelope.Message{Data: []byte("hello")}); err != nil {
+		log.Fatal(err)
+	}
+
+	for _, e := range cloud.Executions() {
+		task, err := jobenv.Load(ctx, &jobenv.Options{Environ: e.Environ})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%s\n", task.Messages[0].Data)
+	}
+	// Output: hello
+}
+
 func TestLateAnswerIsANack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sub := &dispatchtest.Subscription{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(11 * time.Second) })}
