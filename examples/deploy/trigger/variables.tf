@@ -165,7 +165,7 @@ variable "fixed_job" {
 }
 
 variable "routes" {
-  description = "The text of the adapter's routes file, for batching and for ceilings on overrides."
+  description = "The text of the adapter's routes file, for batching and, with fixed_job = false, for ceilings on overrides."
   type        = string
   default     = null
 
