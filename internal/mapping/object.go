@@ -102,18 +102,14 @@ func (m *Mapper) readMembers(g *group, b []byte, i, depth int) (int, *rawjson.Sy
 			return 0, err
 		}
 
-		var v rawjson.Value
-		switch c := rawjson.At(b, i); {
-		case c == '"':
-			if end := rawjson.PlainEnd(b, i+1); rawjson.At(b, end) == '"' {
-				v, i = rawjson.Value{Bytes: b[i+1 : end], Kind: rawjson.Plain}, end+1
-				break
-			}
-			fallthrough
-		default:
-			if v, i, err = m.readValue(g, mem, b, i, depth); err != nil {
-				return 0, err
-			}
+		v, end := rawjson.Value{Kind: rawjson.Plain}, len(b)
+		if rawjson.At(b, i) == '"' {
+			end = rawjson.PlainEnd(b, i+1)
+		}
+		if rawjson.At(b, end) == '"' {
+			v.Bytes, i = b[i+1:end], end+1
+		} else if v, i, err = m.readValue(g, mem, b, i, depth); err != nil {
+			return 0, err
 		}
 		switch {
 		case g == nil:

@@ -21,11 +21,11 @@ type sample struct {
 }
 
 type sampleRow struct {
-	cells  []rawjson.Value
-	line   int
-	index  int // as the header setting counts rows
-	filled int // cells that are not blank
-	extent int // cells up to the last of them
+	cells          []rawjson.Value
+	line, lastLine int
+	index          int // as the header setting counts rows
+	filled         int // cells that are not blank
+	extent         int // cells up to the last of them
 
 	// For delimited text:
 	end                  int
@@ -140,39 +140,59 @@ const mostTitleCells = 20
 // evidence; otherwise it is the header, and wider rows are reported.
 func (s *sample) afterTitles() int {
 	width := s.usualWidth()
-	h, busy := 0, 0
-	for ; h < len(s.rows) && s.isNarrow(&s.rows[h], width); h++ {
-		busy += s.rows[h].filled - 1
-	}
-	if busy > mostTitleCells {
-		return 0 // that is a table of its own
-	}
-	if h == 0 || h == len(s.rows) || !s.rows[h].isLabels() {
-		return s.narrowHeader(h)
-	}
-	above, head, below := &s.rows[h-1], &s.rows[h], s.rows[h+1:]
-	uniform := len(below) > 0
-	for _, row := range below {
-		uniform = uniform && (s.sheet || len(row.cells) == len(head.cells))
-	}
-	gap := head.line > above.line+1 && (len(below) == 0 || below[0].line-head.line < head.line-above.line)
-	padded := s.sheet || len(above.cells) >= width
-	prose := bytes.ContainsAny(bytes.TrimSpace(above.cells[0].Bytes), " :#")
-	if gap || s.contrast(h) || 2*above.filled <= width && (padded || uniform && (width > 2 || prose)) {
-		return h
-	}
-	return s.narrowHeader(h)
-}
-
-// narrowHeader picks the header among the first n rows, all narrower than the
-// records: one with several labels under one-cell titles, or else the first.
-func (s *sample) narrowHeader(n int) int {
-	for i := n - 1; i > 0 && n < len(s.rows); i-- {
-		if s.rows[i].filled > 1 && s.rows[i].isLabels() && s.rows[i-1].filled == 1 && s.rows[0].filled == 1 {
-			return i
+	header := 0
+	narrow := true         // every row so far is too narrow to head the usual rows
+	var filled, extent int // the most so far
+	for h, busy := 1, 0; h < len(s.rows); h++ {
+		above, row := &s.rows[h-1], &s.rows[h]
+		if busy += above.filled - 1; busy > mostTitleCells {
+			break // that is a table of its own
+		}
+		filled, extent = max(filled, above.filled), max(extent, above.extent)
+		narrow = narrow && s.isNarrow(above, width)
+		if row.filled <= filled || !row.isLabels() {
+			continue
+		}
+		switch {
+		case s.followsGap(h) && (row.extent > extent || narrow) && (filled == 1 || h+1 < len(s.rows)):
+		case narrow && s.contrast(h):
+		case (narrow || h == 1) && s.followsTitle(h):
+		default:
+			continue
+		}
+		if header = h; !s.isNarrow(row, width) {
+			break
 		}
 	}
-	return 0
+	return header
+}
+
+// followsGap reports whether a blank line sets row h apart from those above.
+func (s *sample) followsGap(h int) bool {
+	gap := s.rows[h].line - s.rows[h-1].lastLine
+	return gap > 1 && (h+1 == len(s.rows) || s.rows[h+1].line-s.rows[h].lastLine < gap)
+}
+
+// followsTitle reports whether the row above h is too sparse to be its header.
+func (s *sample) followsTitle(h int) bool {
+	above, row, below := &s.rows[h-1], &s.rows[h], s.rows[h+1:]
+	padded := s.sheet || len(above.cells) >= row.extent
+	fitting := 0
+	for _, next := range below {
+		for k, c := range next.cells[:min(len(next.cells), row.extent)] {
+			if len(c.Bytes) > 0 && bytes.Equal(c.Bytes, row.cells[k].Bytes) {
+				return false // values recur, and labels do not
+			}
+		}
+		if len(next.cells) > 1 && next.extent <= len(row.cells) {
+			fitting++
+		}
+	}
+	if !padded && 2*fitting <= len(below) {
+		return false
+	}
+	prose := above.filled == 1 && bytes.ContainsAny(bytes.TrimSpace(above.cells[above.extent-1].Bytes), " :#")
+	return 3*above.filled <= row.filled || 2*above.filled <= row.filled && (prose || !padded && row.filled > 2)
 }
 
 // usualWidth returns the commonest extent among rows that have several cells,

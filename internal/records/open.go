@@ -104,7 +104,7 @@ func (f *feed) readText(r io.Reader, head []byte, ext string) error {
 // peek returns the first bytes of r.
 func peek(r *bufio.Reader) ([]byte, error) {
 	head, err := r.Peek(64)
-	if err == io.EOF { //nolint:errorlint // as io.Reader has it
+	if err == io.EOF {
 		err = nil
 	}
 	return head, err

@@ -120,7 +120,7 @@ func (c *collector) Row(line int, cells []reader.Cell) error {
 		if c.found != nil {
 			return c.addRow(line, c.row)
 		}
-		if c.sample.add(sampleRow{line: line, index: line - 1 - c.skip.before(line-1)}, c.row); !c.sample.full(&c.opts.CSV) {
+		if c.sample.add(sampleRow{line: line, lastLine: line, index: line - 1 - c.skip.before(line-1)}, c.row); !c.sample.full(&c.opts.CSV) {
 			return nil
 		}
 		return c.startTable()

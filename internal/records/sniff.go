@@ -48,8 +48,8 @@ type reading struct {
 	// The evidence for it, strongest first.
 	matches int  // wanted columns that the header has
 	splits  bool // the header has several cells
-	faults  int  // rows that it makes bad
-	ragged  int  // rows of another width than the header
+	prose   bool // but only where a space follows, as in a sentence
+	faults  int  // the rows that do not fit it, weighted by how badly
 	width   int
 }
 
@@ -85,8 +85,12 @@ func compareReadings(a, b *reading) int {
 		return 1
 	case !a.splits:
 		return 0 // one column: the likeliest separator stands
+	case a.prose != b.prose && b.prose:
+		return -1
+	case a.prose != b.prose:
+		return 1
 	}
-	return cmp.Or(cmp.Compare(a.faults+a.ragged, b.faults+b.ragged), b.width-a.width)
+	return cmp.Or(a.faults-b.faults, b.width-a.width)
 }
 
 func readTop(in *input, sep string, opts *Options) *reading {
@@ -118,11 +122,14 @@ func newReading(in *input, d *dialect, opts *Options) *reading {
 			break
 		}
 		if r.broken = s.quoteError(e, at.line); r.broken != nil {
-			r.faults++
+			r.faults += sampleRows
 			break
 		}
 		if !isFiller(s.cells) {
-			r.add(sampleRow{line: at.line, index: index, end: next, stray: s.stray > 0, spaced: s.spaced > 0, tight: s.tight > 0}, s.cells)
+			r.add(sampleRow{
+				line: at.line, lastLine: at.line + max(s.lines-1, 0), index: index,
+				end: next, stray: s.stray > 0, spaced: s.spaced > 0, tight: s.tight > 0,
+			}, s.cells)
 		}
 		if len(s.cells) > 1 || !isBlank(s.cells) {
 			index++ // pandas counts a row of separators, but not an empty line
@@ -147,14 +154,16 @@ func (r *reading) weigh(opts *Options) {
 		r.matches = n
 	}
 	// Each row passed over as a title counts against a reading too.
-	r.ragged = first
+	r.faults += 2 * first
 	split := 0
 	for _, row := range r.rows[first:] {
 		switch {
 		case row.stray || row.extent > r.width:
-			r.faults += 2
+			r.faults += 4
+		case len(row.cells) == 1 && r.width > 1:
+			r.faults += 3
 		case len(row.cells) != r.width:
-			r.ragged++
+			r.faults++
 		}
 		if len(row.cells) > 1 {
 			split++
@@ -162,6 +171,8 @@ func (r *reading) weigh(opts *Options) {
 	}
 	// With no header to go by, one row's stray semicolon does not make columns.
 	r.splits = r.width > 1 && !head.stray && (r.header >= 0 || 2*split > len(r.rows))
+	r.prose = r.dialect.sep == "," && r.width > 1 && (r.dialect.trim && split < len(r.rows)-first ||
+		!slices.ContainsFunc(head.cells[1:], func(c rawjson.Value) bool { return rawjson.At(c.Bytes, 0) != ' ' }))
 }
 
 // cloneCells copies cells out of buffers that will be reused.
