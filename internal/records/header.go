@@ -167,10 +167,16 @@ func (s *sample) afterTitles() int {
 	return header
 }
 
-// followsGap reports whether a blank line sets row h apart from those above.
+// followsGap reports whether a blank line sets row h apart from those above, in
+// a file that does not have one after every row.
 func (s *sample) followsGap(h int) bool {
-	gap := s.rows[h].line - s.rows[h-1].lastLine
-	return gap > 1 && (h+1 == len(s.rows) || s.rows[h+1].line-s.rows[h].lastLine < gap)
+	gap := func(i int) int { return s.rows[i].line - s.rows[i-1].lastLine }
+	for i := h + 1; i < len(s.rows); i++ {
+		if gap(h) > 1 && gap(i) < gap(h) {
+			return true
+		}
+	}
+	return gap(h) > 1 && h+1 == len(s.rows)
 }
 
 // followsTitle reports whether the row above h is too sparse to be its header.

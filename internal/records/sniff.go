@@ -122,7 +122,7 @@ func newReading(in *input, d *dialect, opts *Options) *reading {
 			break
 		}
 		if r.broken = s.quoteError(e, at.line); r.broken != nil {
-			r.faults += sampleRows
+			r.faults += 40 * sampleRows
 			break
 		}
 		if !isFiller(s.cells) {
@@ -154,14 +154,16 @@ func (r *reading) weigh(opts *Options) {
 		r.matches = n
 	}
 	// Each row passed over as a title counts against a reading too.
-	r.faults += 2 * first
+	r.faults += 20 * first
 	split := 0
 	for _, row := range r.rows[first:] {
 		switch {
 		case row.stray || row.extent > r.width:
-			r.faults += 4
+			r.faults += 40
 		case len(row.cells) == 1 && r.width > 1:
-			r.faults += 3
+			r.faults += 30
+		case 2*len(row.cells) <= r.width:
+			r.faults += 10
 		case len(row.cells) != r.width:
 			r.faults++
 		}
