@@ -64,6 +64,8 @@ func TestStructure(t *testing.T) {
 		{point, `{"x":1}`, `{"p":null}`},
 		{point, `{}`, `{}`},
 		{point, `{"x":1,"y":90.000001}`, `!field "y": "90.000001" is not a latitude`},
+		{point, `{"x":1,"y":-95}`, `!not a latitude`},
+		{point, `{"x":1,"y":91}`, `!not a latitude`},
 		{point, `{"x":1e50,"y":1}`, `!field "x"`},
 		{"a:", `[1]`, "!want an object"},
 		{"a:", `{"a":1} x`, "!byte 8"},

@@ -15,6 +15,10 @@ func Latitude(c *Context, v Value) Value { return c.degrees(v, 90, "latitude") }
 
 // degrees takes a comma as the decimal mark, since no coordinate has thousands.
 func (c *Context) degrees(v Value, limit int, what string) Value {
+	// A plain number below 90 is in range for either coordinate.
+	if n := plainNumber(v.Bytes); n.end > 0 && (n.point == 1 || n.point == 2 && v.Bytes[0] < '9') {
+		return c.shortest(v.Bytes, n)
+	}
 	if len(trim(v.Bytes)) == 0 {
 		return null
 	}

@@ -167,13 +167,7 @@ func (m *rowMapper) fill(conv *convert.Context, cells []rawjson.Value) {
 	if m.subfields {
 		m.Clear()
 	}
-	for i := range m.columns {
-		if c := &m.columns[i]; uint(c.index) < uint(len(cells)) && len(cells[c.index].Bytes) > 0 {
-			values[c.slot] = cells[c.index]
-		} else {
-			values[c.slot] = rawjson.Value{Kind: c.empty}
-		}
-	}
+	place(values, cells, m.columns)
 	for _, c := range m.special {
 		v := &values[c.slot]
 		if c.empty == rawjson.Missing && isBlank(values[c.slot:c.slot+1]) {
@@ -184,13 +178,31 @@ func (m *rowMapper) fill(conv *convert.Context, cells []rawjson.Value) {
 	}
 }
 
+// place moves each cell to its slot.
+// Inlined, its loop would run out of registers.
+//
+//go:noinline
+func place(values, cells []rawjson.Value, columns []column) {
+	for _, c := range columns {
+		v := rawjson.Value{Kind: c.empty}
+		if uint(c.index) < uint(len(cells)) && len(cells[c.index].Bytes) > 0 {
+			v = cells[c.index]
+		}
+		values[c.slot] = v
+	}
+}
+
 // isHeader reports whether a row repeats the header, as joined files do.
 func (t *table) isHeader(cells []rawjson.Value) bool {
 	if len(cells) != len(t.header) || len(cells) < 2 {
 		return false
 	}
 	for i := len(cells) - 1; i > 0; i-- {
-		if len(cells[i].Bytes) < len(t.header[i]) || string(bytes.TrimSpace(cells[i].Bytes)) != t.header[i] {
+		text, name := cells[i].Bytes, t.header[i]
+		if len(text) > 0 && text[0] > ' ' && (name == "" || text[0] != name[0]) { // as in nearly every row
+			return false
+		}
+		if string(bytes.TrimSpace(text)) != name {
 			return false
 		}
 	}
