@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"bytes"
+
 	"github.com/zeebo/xxh3"
 )
 
@@ -9,11 +11,33 @@ import (
 // of these, so the order of members does not matter, at any depth. Fingerprints
 // are stored: changing this function changes the ledger's format.
 func HashMember(member []byte) uint64 {
-	if last := member[len(member)-1]; last != '}' && last != ']' {
+	switch member[len(member)-1] {
+	case '}':
+		if h, ok := hashPoint(member); ok {
+			return h
+		}
+	case ']':
+	default:
 		return xxh3.Hash(member)
 	}
 	h, _ := hashMember(member, 0)
 	return h
+}
+
+const pointType, pointStart = `"type":"Point"`, `{` + pointType + `,"coordinates":[`
+
+var pointTypeHash = xxh3.HashString(pointType)
+
+// hashPoint gives hashMember's result, without its scan, for the one object that
+// a table's record often has: a point as the geojson conversions write it.
+func hashPoint(member []byte) (uint64, bool) {
+	open, end := bytes.IndexByte(member, '{'), len(member)-1
+	numbers, ok := bytes.CutPrefix(member[open:], []byte(pointStart))
+	if !ok || bytes.IndexByte(numbers, '"') >= 0 || bytes.IndexByte(numbers, '{') >= 0 {
+		return 0, false
+	}
+	h := xxh3.Hash(member[:open]) + pointTypeHash + xxh3.Hash(member[open+len(`{`+pointType+`,`):end])
+	return hashPiece(member[end:], h), true
 }
 
 // hashMember hashes the member at b[i], and returns where it ends. Its text is

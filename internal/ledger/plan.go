@@ -68,24 +68,31 @@ func (p *Plan) Load(ctx context.Context, records []Record) error {
 			return err
 		}
 	}
-	if len(records) > 0 && p.lookups > len(records)/4 {
-		p.prefetch(records)
-	}
+	p.prefetch(records)
 	return nil
 }
 
-// prefetch brings what looking the records up will touch into the CPU's cache.
-// Here, unlike in Add, no step waits for the one before, so the misses overlap.
+// prefetch brings the entries that Add will want into the CPU's cache. Here,
+// unlike there, no step waits for the one before, so the misses overlap.
 func (p *Plan) prefetch(records []Record) {
-	p.lookups = 0
+	if len(records) == 0 {
+		return
+	}
+	var touched uint64
+	indexed := p.lookups > len(records)/4 // Expect these to fare like the last.
 	for i := range records {
 		k := records[i].Key
-		if s := p.ledger.table.shard(k); s.slots != nil {
-			if n := s.slots[k.hi&uint64(len(s.slots)-1)]; n != 0 {
-				p.touched += s.entries[n-1].hi + uint64(s.entries[n-1].time)
-			}
+		s := p.ledger.table.shard(k)
+		s.ahead = max(s.ahead, s.cursor) + 1
+		n := s.ahead
+		if indexed && s.slots != nil {
+			n, s.ahead = int(s.slots[k.hi&uint64(len(s.slots)-1)]), 0
+		}
+		if n > 0 && n <= len(s.entries) {
+			touched += s.entries[n-1].hi + uint64(s.entries[n-1].time)
 		}
 	}
+	p.lookups, p.touched = 0, touched
 }
 
 func (p *Plan) loadWhere(ctx context.Context, wanted func(*shard) bool) error {

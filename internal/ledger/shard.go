@@ -75,6 +75,7 @@ type shard struct {
 	// to keep its order, so the next key asked for is usually the one at cursor.
 	entries []entry
 	cursor  int
+	ahead   int // how far entries are prefetched
 	// slots is an open-addressed index of entries, counted from 1. It is built
 	// when the cursor first misses.
 	slots []uint16
