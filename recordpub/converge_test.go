@@ -68,6 +68,7 @@ type history struct {
 	config  string
 	deletes bool
 	keys    int
+	calm    bool // few changes and large shards, which makes for patches
 	store   state.Store
 	running sync.WaitGroup
 
@@ -84,13 +85,21 @@ type history struct {
 func newHistory(t *testing.T, seed uint64) *history {
 	h := &history{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 4)), store: state.NewMemory(), consumer: map[string]version{}, runs: map[int64]*process{}}
 	h.deletes = h.rng.IntN(2) == 0
-	h.keys = []int{3, 8, 50}[h.rng.IntN(3)] // The last is enough for progress commits.
+	h.keys = []int{3, 8, 50, 50}[h.rng.IntN(4)] // Fifty are enough for progress commits.
+	h.calm = h.keys > 8 && h.rng.IntN(2) == 0
 	h.config = fmt.Sprintf(`
 topic: {batch_size: %d, batch_settings: {max_messages: 2}}
 state: {property: id, deletes: %t, max_delete_fraction: 1}
 full_load: %t
 format: {id: {name: id}, v: {conversion: {type: numeric}}}`, 1+h.rng.IntN(4), h.deletes, h.rng.IntN(8) == 0)
 	return h
+}
+
+func (h *history) unlessCalm(usual, calm int) int {
+	if h.calm {
+		return calm
+	}
+	return usual
 }
 
 func (h *history) play() {
@@ -146,7 +155,7 @@ func (h *history) newFile() *modelFile {
 	for _, i := range h.rng.Perm(h.keys) {
 		key := fmt.Sprint("k", i)
 		value, had := last[key]
-		switch n := h.rng.IntN(40); {
+		switch n := h.rng.IntN(h.unlessCalm(40, 300)); {
 		case n < 6:
 			continue
 		case n == 6:
@@ -171,13 +180,13 @@ func (h *history) newFile() *modelFile {
 
 // start begins a run of f in a process of its own.
 func (h *history) start(f *modelFile, kind faultKind) {
-	p := &process{store: h.store, lazy: h.rng.IntN(2) == 0, kind: kind, at: h.rng.IntN(12 + h.keys), thaw: make(chan struct{})}
+	p := &process{store: h.store, lazy: h.rng.IntN(2) == 0, kind: kind, at: h.rng.IntN(h.unlessCalm(12+h.keys, 20)), thaw: make(chan struct{})}
 	p.deliver = func(m *envelope.Message) { h.receive(p, f, m) }
 	if h.processes = append(h.processes, p); kind == freezes {
 		h.frozen = append(h.frozen, p)
 	}
 	publisher := newPublisher(h.t, h.config, p, recordpub.Options{Store: p})
-	publisher.Shrink(h.rng.IntN(2), max(2, h.keys/4))
+	publisher.Shrink(h.rng.IntN(2), h.unlessCalm(max(2, h.keys/4), 20))
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

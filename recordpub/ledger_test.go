@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -57,14 +59,16 @@ func restore(t *testing.T, config string, values map[string][]byte) *rig {
 }
 
 func TestDamageIsAnError(t *testing.T) {
-	src, r := numbered(6, always("1")), newRig(t, snapshots)
-	r.Shrink(0, 4)
-	if _, err := r.Baseline(t.Context(), src); err != nil {
-		t.Fatal(err)
+	src, r := numbered(12, func(id int) string { return fmt.Sprint(min(id, 1)) }), newRig(t, snapshots)
+	r.Shrink(0, 10)
+	for _, day := range []recordpub.Source{numbered(12, always("1")), src} {
+		if _, err := r.Baseline(t.Context(), day); err != nil {
+			t.Fatal(err)
+		}
 	}
 	values := dump(t, r.store)
-	if len(values) < 4 {
-		t.Fatalf("want a layout, a head and several shards, got %q", storedKeys(t, r.store))
+	if keys := storedKeys(t, r.store); len(keys) < 5 || !strings.Contains(fmt.Sprint(keys), "journal") {
+		t.Fatalf("want a layout, a head, a journal and several shards, got %q", keys)
 	}
 	for key, intact := range values {
 		damages := [][]byte{nil, {}, intact[:len(intact)/2]}
@@ -141,6 +145,33 @@ func TestDeadShardsAreRemoved(t *testing.T) {
 	})
 }
 
+// Small changes go to the journal, until it or a patch is too large.
+func TestPatchesGrowAndAreFoldedIn(t *testing.T) {
+	for _, config := range []string{keyed, snapshots} {
+		r, rng, values := newRig(t, config), rand.New(rand.NewPCG(1, 2)), make([]int, 400)
+		r.Shrink(0, 50)
+		src := func() recordpub.Source {
+			return numbered(len(values), func(id int) string { return fmt.Sprint(values[id]) })
+		}
+		if _, err := r.Baseline(t.Context(), src()); err != nil {
+			t.Fatal(err)
+		}
+		first := storedKeys(t, r.store)[1:]
+		for day := range 100 {
+			var want []string
+			for _, id := range slices.Sorted(slices.Values(rng.Perm(len(values))[:4])) {
+				values[id]++
+				want = append(want, fmt.Sprintf(`{"id":"k%d","v":"%d"}`, id, values[id]))
+			}
+			r.expect(src(), want...)
+			kept := slices.DeleteFunc(storedKeys(t, r.store), func(key string) bool { return !slices.Contains(first, key) })
+			if day == 0 && len(kept) != len(first) || day == 99 && len(kept) != 1 {
+				t.Errorf("%s: on day %d, these are as first stored: %q", config, day, kept)
+			}
+		}
+	}
+}
+
 func TestLongKeysFitTheStore(t *testing.T) {
 	rows := make([]string, 1000)
 	for i := range rows {
@@ -153,8 +184,8 @@ func TestLongKeysFitTheStore(t *testing.T) {
 	r.expect(csv(rows[1:]...), `{"id":"`+strings.Repeat("k", 4000)+`0","_deleted":true}`)
 }
 
-// The fixtures were written by format 1, and must never be written again. Each
-// is a store after the file a=1 b=1 c=1 d=1 f={...} of day 1, and a run of day 3,
+// The fixtures were written by format 1, and must never be written again. The
+// first two are stores after the file a=1 b=1 c=1 d=1 f={...} of day 1, and a run of day 3,
 // with a=2 b=2 d=1 e={...} f={...}, whose sink confirmed only a.
 func TestFormat1(t *testing.T) {
 	const e = `{"id":"e","v":{"list":[1,"two",{"three":[]},[4]],"text":"é\n"}}`
@@ -184,6 +215,13 @@ func TestFormat1(t *testing.T) {
 	r = open("snapshots", snapshots)
 	equal(t, "a newer snapshot was already published", r.expect(day(2, a1)).Skipped)
 	r.expect(day(4, a2, b1, c1, d1, f), b1, c1, `{"id":"e","_deleted":true}`)
+
+	// These two had k0 to k39 as 1 on day 1. A run of day 3 changed k5 and k6 and
+	// lacked k39, and its sink confirmed only k5. Those changes are in a journal.
+	day4 := created(4, numbered(40, func(id int) string { return map[bool]string{true: "2", false: "1"}[id == 5] }))
+	open("changes-patched", keyed).expect(day4, `{"id":"k6","v":"1"}`)
+	equal(t, 2, open("changes-patched", keyed).expect(created(2, csv("k0,2", "k6,2", "k39,2")), `{"id":"k39","v":"2"}`).Late)
+	open("snapshots-patched", snapshots).expect(day4, `{"id":"k6","v":"1"}`, `{"id":"k39","v":"1"}`)
 
 	// This one has only a=1 b=1 of day 1, keyed by both fields.
 	open("composite", "state: {property: [id, v], deletes: true}").expect(day(2, a1), `{"id":"b","v":1,"_deleted":true}`)
@@ -239,11 +277,14 @@ func TestStoreCalls(t *testing.T) {
 		store := state.NewMemory()
 		storeCalls(t, config, store, day1, rows)
 		calls := storeCalls(t, config, store, day2, rows/100)
+		if worst := storeCalls(t, config, store, numbered(rows, always("3")), rows); worst > 300 {
+			t.Errorf("%s: rewriting every shard took %d calls", config, worst)
+		}
 		if t.Logf("%s: a million rows with 1%% changed took %d calls", config, calls); calls > 300 {
 			t.Error("that is more than 300")
 		}
 		if config == keyed {
-			calls = storeCalls(t, config, store, numbered(10, always("3")), 10)
+			calls = storeCalls(t, config, store, numbered(10, always("4")), 10)
 			if t.Logf("ten rows took %d calls", calls); calls > 50 {
 				t.Error("that is more than 50")
 			}

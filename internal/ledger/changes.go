@@ -110,13 +110,7 @@ func (c *Changes) Deletions() iter.Seq2[uint32, []byte] {
 // until it has succeeded.
 func (c *Changes) Begin(ctx context.Context) error {
 	l := c.plan.ledger
-	var dirty []*shard
-	for s := range l.table.all() {
-		if s.dirty {
-			dirty = append(dirty, s)
-		}
-	}
-	if err := l.save(ctx, dirty); err != nil {
+	if err := l.save(ctx); err != nil {
 		return err
 	}
 	var refs []shardRef
@@ -124,7 +118,7 @@ func (c *Changes) Begin(ctx context.Context) error {
 		refs = append(refs, s.shardRef)
 	}
 	err := l.lease.write(ctx, func(h *head) {
-		h.switchTo(refs)
+		h.switchTo(refs, l.journal)
 		h.Newest, h.FullLoad = max(h.Newest, c.plan.time), c.fullLoad
 	})
 	if err == nil {

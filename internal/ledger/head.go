@@ -29,11 +29,13 @@ type head struct {
 	Finished []string `json:"finished,omitempty"`
 	// FullLoad is the digest of the file whose full load was cut short.
 	FullLoad string `json:"full_load,omitempty"`
-	// Confirmed has, for each unfinished run that wrote a live shard, the row
-	// up to which its changes were confirmed.
+	// Confirmed has, for each unfinished run that wrote a live shard or patch,
+	// the row up to which its changes were confirmed.
 	Confirmed map[int64]uint32 `json:"confirmed,omitempty"`
 	// Shards cover the key space, in order.
 	Shards []shardRef `json:"shards"`
+	// Journal is the run that stored the shards' patches, if they have any.
+	Journal int64 `json:"journal,omitempty"`
 }
 
 // A shardRef names the shard for the next 2^-Bits of the key space.
@@ -41,6 +43,8 @@ type shardRef struct {
 	Bits uint8 `json:"bits"`
 	// Run wrote the shard. It is 0 for an empty shard, which is not stored.
 	Run int64 `json:"run"`
+	// Patch is the run that made the shard's patch, if it has one.
+	Patch int64 `json:"patch,omitempty"`
 }
 
 func (h *head) clone() head {
@@ -59,12 +63,14 @@ func (h *head) confirmedRow(run int64) uint32 {
 
 // switchTo makes the head name new shards, with none of this run's changes
 // confirmed.
-func (h *head) switchTo(shards []shardRef) {
-	h.Shards = shards
+func (h *head) switchTo(shards []shardRef, journal int64) {
+	h.Shards, h.Journal = shards, journal
 	confirmed := map[int64]uint32{h.Run: 0}
 	for _, ref := range shards {
-		if row, unfinished := h.Confirmed[ref.Run]; unfinished {
-			confirmed[ref.Run] = row
+		for _, run := range [...]int64{ref.Run, ref.Patch} {
+			if row, unfinished := h.Confirmed[run]; unfinished {
+				confirmed[run] = row
+			}
 		}
 	}
 	h.Confirmed = confirmed

@@ -3,14 +3,16 @@
 //
 // A ledger is a head and the immutable shards that it names. A run takes the
 // head's lease, compares its file with the shards ([Plan]), and writes new
-// shards in which each change is pending under its row number. One conditional
-// write of the head then switches to those shards, before anything is
-// published. From there on, progress is one number in the head: the row up to
-// which the destination has confirmed. A later run reads a pending change at or
-// below that row as sent, and one above it as in doubt, which equals no record.
+// shards, or patches of them, in which each change is pending under its row
+// number. One conditional write of the head then switches to those, before
+// anything is published.
 //
-// So a run writes each shard once, however often it commits progress, and a run
-// that lost its lease can change nothing: every commit is conditional on the
+// From there on, progress is one number in the head: the row up to which the
+// destination has confirmed. A later run reads a pending change at or below that
+// row as sent, and one above it as in doubt, which equals no record.
+//
+// So a run writes a shard at most once, however often it commits progress, and a
+// run that lost its lease can change nothing: every commit is conditional on the
 // head's version. docs/state.md gives the stored formats.
 package ledger
 
@@ -72,6 +74,7 @@ type Ledger struct {
 
 	lease    *lease
 	table    *table
+	journal  int64 // the run that stored the table's patches
 	sweeping sync.WaitGroup
 	finished bool
 	version  string
@@ -103,7 +106,11 @@ func Open(ctx context.Context, store state.Store, cfg Config) (context.Context, 
 	} else if err != nil {
 		return nil, nil, err
 	}
-	l.table = newTable(l.lease.opened.Shards, cfg.ShardKeys)
+	l.table, l.journal = newTable(lease.opened.Shards, cfg.ShardKeys), lease.opened.Journal
+	if err := l.readJournal(leased); err != nil {
+		_ = l.Close(ctx)
+		return nil, nil, err
+	}
 	return leased, l, nil
 }
 

@@ -6,6 +6,7 @@ package ledger
 import (
 	"bytes"
 	"errors"
+	"math"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -48,29 +49,33 @@ func FuzzHashMember(f *testing.F) {
 	})
 }
 
-// What decodes at all is stored again as it was read.
+// A shard and patch that decode at all are stored again as they were read.
 func FuzzShard(f *testing.F) {
 	s := &shard{entries: []entry{{hi: 1, sent: 5, time: 7}, {hi: 2, row: 1, next: 9}, {hi: 3, row: 2, sent: 4, next: 9}, {hi: 4, row: 3, sent: 4}}}
 	for i := range s.entries {
 		s.setText(i, []byte(`"key"`))
 	}
-	f.Add(s.appendBody(nil, false), false, uint32(1))
-	f.Add(s.appendBody(nil, true), true, uint32(3))
-	f.Fuzz(func(t *testing.T, body []byte, snapshots bool, confirmed uint32) {
+	f.Add(s.appendBody(nil, false, 0, math.MaxInt), s.appendBody(nil, false, 4, math.MaxInt), false, uint32(1))
+	f.Add(s.appendBody(nil, true, 0, math.MaxInt), s.appendBody(nil, true, 2, math.MaxInt), true, uint32(3))
+	f.Fuzz(func(t *testing.T, body, patch []byte, snapshots bool, confirmed uint32) {
 		var first, second shard
-		if err := first.decodeBody(body, snapshots, confirmed); errors.Is(err, errMalformed) {
+		if first.decodeBody(body, snapshots, confirmed) != nil || first.decodeBody(patch, snapshots, confirmed) != nil {
 			return
 		}
-		stored := first.appendBody([]byte(formatLine), snapshots)
+		stored := first.appendBody([]byte(formatLine), snapshots, 0, math.MaxInt)
 		if len(seal("key", stored)) > first.maxSize() {
 			t.Errorf("%d bytes are over the bound of %d", len(stored), first.maxSize())
 		}
 		if err := second.decodeBody(stored[len(formatLine):], snapshots, 0); err != nil {
 			t.Fatal(err)
 		}
-		first.dirty = false
-		if diff := cmp.Diff(first, second, cmp.AllowUnexported(shard{}, entry{})); diff != "" {
+		if diff := cmp.Diff(first.entries, second.entries, cmp.AllowUnexported(entry{})); diff != "" {
 			t.Error(diff)
+		}
+		for i := range first.textAt {
+			if !bytes.Equal(first.text(i), second.text(i)) {
+				t.Errorf("key %d was %q, and is %q", i, first.text(i), second.text(i))
+			}
 		}
 	})
 }

@@ -82,6 +82,34 @@ type shard struct {
 	// In a ledger of snapshots, textAt says where in texts each entry's key is.
 	textAt []uint32
 	texts  []byte
+
+	// The first base entries are those of the stored shard, in its order.
+	// patched lists the ones among them that its patch replaces.
+	base    int
+	patched []int
+	patch   []byte
+}
+
+// remove drops the entries at the given ascending places. The shard is then
+// rewritten, so that their keys leave the store too.
+func (s *shard) remove(gone []int) {
+	if len(gone) == 0 {
+		return
+	}
+	s.entries, s.base, s.patched, s.dirty = without(s.entries, gone), 0, nil, true
+	s.textAt = without(s.textAt, gone)
+}
+
+func without[T any](list []T, gone []int) []T {
+	kept := list[:0]
+	for i, item := range list {
+		if len(gone) > 0 && gone[0] == i {
+			gone = gone[1:]
+		} else {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }
 
 // atCursor reports whether k is the entry at the cursor.

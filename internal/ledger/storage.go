@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -45,25 +46,31 @@ func inParallel[T any](ctx context.Context, items []T, do func(ctx context.Conte
 }
 
 func (l *Ledger) load(ctx context.Context, shards []*shard) error {
+	h := &l.lease.opened
 	return inParallel(ctx, shards, func(ctx context.Context, _ int, s *shard) error {
 		if s.loaded = true; s.Run == 0 {
 			return nil
 		}
-		return l.read(ctx, s)
+		return l.read(ctx, l.shardKey(s), func(body []byte) error {
+			if err := s.decodeBody(body, l.cfg.Snapshots, h.confirmedRow(s.Run)); err != nil || s.Patch == 0 {
+				return err
+			}
+			return s.decodeBody(s.patch, l.cfg.Snapshots, h.confirmedRow(s.Patch))
+		})
 	})
 }
 
-func (l *Ledger) read(ctx context.Context, s *shard) error {
-	key := l.shardKey(s)
+// read passes the body of a shard or of the journal to decode.
+func (l *Ledger) read(ctx context.Context, key string, decode func(body []byte) error) error {
 	value, _, err := l.store.Get(ctx, key)
 	if errors.Is(err, state.ErrNotFound) {
-		return l.missing(ctx, s)
+		return l.missing(ctx, key)
 	} else if err != nil {
 		return fmt.Errorf("reading %s: %w", key, err)
 	}
 	body, err := unseal(key, value)
 	if err == nil {
-		err = s.decodeBody(body, l.cfg.Snapshots, l.lease.opened.confirmedRow(s.Run))
+		err = decode(body)
 	}
 	if err != nil {
 		return l.damaged(key, err)
@@ -71,8 +78,8 @@ func (l *Ledger) read(ctx context.Context, s *shard) error {
 	return nil
 }
 
-// missing tells a lost shard from one that a later run has replaced.
-func (l *Ledger) missing(ctx context.Context, s *shard) error {
+// missing tells a lost value from one that a later run has replaced.
+func (l *Ledger) missing(ctx context.Context, key string) error {
 	h, _, err := l.readHead(ctx)
 	if err != nil {
 		return err
@@ -80,33 +87,45 @@ func (l *Ledger) missing(ctx context.Context, s *shard) error {
 	if !slices.Equal(h.Shards, l.lease.opened.Shards) {
 		return ErrLeaseLost
 	}
-	return l.damaged(l.shardKey(s), errMissing)
+	return l.damaged(key, errMissing)
 }
 
-// save stores the shards under this run's number. No head names them yet.
-func (l *Ledger) save(ctx context.Context, shards []*shard) error {
+// save stores the dirty shards under this run's number. No head names them yet.
+func (l *Ledger) save(ctx context.Context) error {
+	dirty := slices.DeleteFunc(slices.Collect(l.table.all()), func(s *shard) bool { return !s.dirty })
+	if len(dirty) == 0 {
+		return nil
+	}
 	var buffers [storeCalls][]byte
-	return inParallel(ctx, shards, func(ctx context.Context, worker int, s *shard) error {
+	err := inParallel(ctx, l.patchOrRewrite(dirty), func(ctx context.Context, worker int, s *shard) error {
 		if len(s.entries) == 0 {
 			s.Run = 0
 			return nil
 		}
 		s.Run = l.Run()
-		key := l.shardKey(s)
 		b := append(slices.Grow(buffers[worker][:0], s.maxSize()), formatLine...)
-		buffers[worker] = seal(key, s.appendBody(b, l.cfg.Snapshots))
-		if _, err := l.store.Put(ctx, key, buffers[worker], state.Absent); err != nil {
-			return fmt.Errorf("writing %s: %w", key, err)
-		}
-		return nil
+		buffers[worker] = s.appendBody(b, l.cfg.Snapshots, 0, math.MaxInt)
+		return l.create(ctx, l.shardKey(s), buffers[worker])
 	})
+	if err != nil {
+		return err
+	}
+	return l.saveJournal(ctx)
+}
+
+// create seals a value that begins with formatLine, and stores it under a new key.
+func (l *Ledger) create(ctx context.Context, key string, value []byte) error {
+	if _, err := l.store.Put(ctx, key, seal(key, value), state.Absent); err != nil {
+		return fmt.Errorf("writing %s: %w", key, err)
+	}
+	return nil
 }
 
 // sweep starts to delete the shards that were replaced or that dead runs left.
 // The stored head must name the table's shards. A shard of a later run may be
 // about to come into use, and is left alone.
 func (l *Ledger) sweep(ctx context.Context) {
-	live := map[string]bool{}
+	live := map[string]bool{l.journalKey(l.journal): true}
 	for s := range l.table.all() {
 		live[l.shardKey(s)] = true
 	}
