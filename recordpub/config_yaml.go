@@ -61,20 +61,33 @@ func ParseConfig(data []byte) (*Config, error) {
 	return cfg, nil
 }
 
-// syntaxError makes sure that an error of the YAML parser has a line. The parser
-// gives none for its first line, for a bad character or for an unknown anchor,
-// so the line is the one at which the text so far first fails in that way.
+// syntaxError gives an error of the YAML parser a line, and names the causes
+// that cannot be seen in an editor.
 func syntaxError(data []byte, err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.HasPrefix(message, "line ") {
-		return yamlconf.Errorf(0, "%s", message)
+	message, lines := strings.TrimPrefix(err.Error(), "yaml: "), bytes.SplitAfter(data, []byte("\n"))
+	var line int
+	if _, noLine := fmt.Sscanf(message, "line %d:", &line); noLine == nil {
+		_, message, _ = strings.Cut(message, ": ")
+	} else {
+		// The parser gives none for its first line, a bad character or an unknown
+		// anchor. It is the one at which the text so far first fails in that way.
+		line = 1 + sort.Search(len(lines)-1, func(i int) bool {
+			got := yaml.Unmarshal(bytes.Join(lines[:i+1], nil), new(yaml.Node))
+			return got != nil && got.Error() == err.Error()
+		})
 	}
-	lines := bytes.SplitAfter(data, []byte("\n"))
-	failsAt := sort.Search(len(lines)-1, func(i int) bool {
-		got := yaml.Unmarshal(bytes.Join(lines[:i+1], nil), new(yaml.Node))
-		return got != nil && got.Error() == err.Error()
-	})
-	return yamlconf.Errorf(failsAt+1, "%s", message)
+	// It may notice a fault a line early or late.
+	for i := max(line-2, 0); i <= line && i < len(lines); i++ {
+		switch text := bytes.TrimLeft(lines[i], " "); {
+		case bytes.HasPrefix(text, []byte("\t")):
+			return yamlconf.Errorf(i+1, "%s: indent with spaces, not tabs", message)
+		case bytes.ContainsRune(text, '\u00a0'):
+			return yamlconf.Errorf(i+1, "%s: this line has a no-break space; use an ordinary one", message)
+		case bytes.HasPrefix(text, []byte("```")):
+			return yamlconf.Errorf(i+1, "%s: remove the Markdown fence", message)
+		}
+	}
+	return yamlconf.Errorf(line, "%s", message)
 }
 
 func (c *Config) decode() error {

@@ -85,7 +85,7 @@ func (r *run) planAndApply(ctx context.Context) (err error) {
 // notEmpty skips a file with no bytes before the ledger is touched.
 func notEmpty(content *Content) (*Content, error) {
 	buffered := bufio.NewReaderSize(content.ReadCloser, 16)
-	if _, err := buffered.Peek(1); err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken connection.
+	if _, err := buffered.Peek(1); err == io.EOF { // A wrapped EOF is a broken connection.
 		return nil, skipEmpty
 	} else if err != nil {
 		return nil, fmt.Errorf("reading: %w", err)

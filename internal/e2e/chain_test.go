@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2"
-	"github.com/fsouza/fake-gcs-server/fakestorage"
+	gcs "cloud.google.com/go/storage"
 
 	"github.com/runbridge/runbridge/dispatch/dispatchtest"
 	"github.com/runbridge/runbridge/dispatch/localrun"
@@ -144,10 +144,10 @@ func TestFunction(t *testing.T) {
 		// None of these publishes anything, or comes back.
 		post(http.StatusOK, delivery.url, delivery.form, first)
 		post(http.StatusOK, delivery.url, delivery.form, upload(t, storage, "broken.json", `[{"id":"x"},{`))
-		objects, _, err := storage.Server.ListObjectsWithOptions("exports", fakestorage.ListOptions{Prefix: "runbridge-ledger/"})
+		own, err := storage.Client.Bucket("exports").Objects(t.Context(), &gcs.Query{Prefix: "runbridge-ledger/"}).Next()
 		check(t, err)
 		post(http.StatusOK, delivery.url, delivery.form, &envelope.ObjectEvent{
-			Kind: envelope.ObjectFinalized, Bucket: "exports", Name: objects[0].Name, Generation: objects[0].Generation, Size: 1, Time: first.Time,
+			Kind: envelope.ObjectFinalized, Bucket: "exports", Name: own.Name, Generation: own.Generation, Size: 1, Time: first.Time,
 		})
 
 		rows["k1"] = fmt.Sprint("day ", i)

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	if bin, err = os.MkdirTemp("", "runbridge-e2e-"); err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(bin)
+	defer func() { _ = os.RemoveAll(bin) }()
 	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../../examples/...").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building the examples: %v\n%s", err, out))
 	}
