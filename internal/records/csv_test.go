@@ -65,6 +65,7 @@ func TestSavedForms(t *testing.T) {
 		"blank after header": "Report,Staff,\nBy,Ann,\n,,\n" + strings.Replace(clean, "\n", "\n,,\n", 1),
 		"comment lines":      "# made by a tool\n# version 2, final\n" + clean,
 		"group row":          "Who,,\n" + clean,
+		"joined and quoted":  "id,name,city\n007,\"Zoë, Z\",Köln\n\ufeff\"id\",\"name\",\"city\"\n8,NA,\n",
 		"joined files":       "id,name,city\n007,\"Zoë, Z\",Köln\n\ufeffid,name,city\n8,NA,\n",
 	}
 	for _, config := range []string{"", "key: id", "format: {id: , name: , city: }"} {
@@ -114,6 +115,39 @@ func TestHeaders(t *testing.T) {
 	})
 }
 
+// No row that could be a record is taken for a title or a header in silence.
+func TestDoubtfulHeaders(t *testing.T) {
+	const two, none = "line 1: the header could be this row or", "header: null"
+	const joined = "id,name\n1,Ann\n\nid,name,zip\n2,Bo,5\n3,Cy,6"
+	run(t, "a.csv", []fileCase{
+		{name: "one column of names", data: "Full name\nSmith, John\nDoe, Jane", err: two},
+		{name: "with a gap", data: "name\nAnn\n\nSmith, John\nDoe, Jane\nLee, Bo", err: two},
+		{name: "one column of addresses", data: "Email list\na@x.org;b@x.org\nc@x.org;d@x.org", err: two},
+		{name: "one column of lists", data: "tags\na;b;c\nd;e;f", err: "header: 0 for this one, or header: 1 for that"},
+		{name: "set to the first", config: "csv: {header: 0}", data: "tags\na;b;c", want: "{'tags':'a;b;c'}"},
+		{name: "set to the second", config: "csv: {header: 1}", data: "tags\na;b;c\nd;e;f", want: "{'a':'d','b':'e','c':'f'}"},
+		{name: "the key decides", config: "key: a", data: "tags\na;b;c\nd;e;f", want: "{'a':'d','b':'e','c':'f'}"},
+		{name: "a gap decides", data: "Staff\n\na;b;c\nd;e;f", want: "{'a':'d','b':'e','c':'f'}"},
+		{name: "codes decide", data: "Staff\na;b;c\nd;E1;f", want: "{'a':'d','b':'E1','c':'f'}"},
+		{name: "quotes decide", data: "Staff\na;b;c\nd;\"e\";f", want: "{'a':'d','b':'e','c':'f'}"},
+		{name: "wider rows after a gap", data: "name,city\nAnn,Rome\n\nBo,Oslo,x\nCy,Bern,y\nDi,Riga,z", err: two},
+		{name: "a note in the margin", data: "id,name,\n1,Ann,\n,,\nthree,Cy,check\nfour,Di,", err: two},
+		{name: "a summary below", data: "name,city,n\nAnn,Rome,1\n\nSum,Mean,Max,Min\n1,1,1,1", err: two},
+		{name: "joined to a wider file", data: joined, err: two},
+		{name: "with a key", config: "key: id", data: joined, err: two},
+		{name: "with the new column mapped", config: "format: {id: , zip: }", data: joined, err: two},
+		{name: "a mapped table below another", config: "format: {Sum: }", data: "name,city,n\nAnn,Rome,1\n\nSum,Mean,Max,Min\n1,1,1,1", want: "{'Sum':'1'}"},
+		{name: "a statement's preamble", data: "Account;Main\nBalance;5,00\n\nDay;Text;Sum\n04.01.2021;Rent;-8,00", want: "{'Day':'04.01.2021','Text':'Rent','Sum':'-8,00'}"},
+		{name: "no header, and a blank below", data: "01/02/2021,-20.00,77,Shop\n01/03/2021,-5.00,,Cheque", err: none},
+		{name: "no header, and a blank above", data: "1,Ann,\n2,Bo,x", err: none},
+		{name: "no header, and keys like years", data: "2001,Ann\n2002,Bo", err: none},
+		{name: "a cross table", data: ",1,2\nx,3,4", want: "{'column_1':'x','1':'3','2':'4'}"},
+		{name: "an error in JSON", data: `{"error":"denied"}`, err: "content is JSON"},
+		{name: "records in JSON", data: `[{"id":1},{"id":2}]`, err: "content is JSON"},
+		{name: "an error for a mapping", file: "a.json", config: "format: {id: }", data: `{"error":{"code":401}}`, err: `none of the fields "id"`},
+	})
+}
+
 func TestSeparators(t *testing.T) {
 	run(t, "a.csv", []fileCase{
 		{name: "decimal commas", data: "a;b\n1,5;2,5\n3,5;4", want: "{'a':'1,5','b':'2,5'}\n{'a':'3,5','b':'4'}"},
@@ -122,6 +156,7 @@ func TestSeparators(t *testing.T) {
 		{name: "short rows with lists", data: "a;b;c\n1;x|y\n2;u|v\n3;w|z", want: "{'a':'1','b':'x|y','c':null}\n{'a':'2','b':'u|v','c':null}\n{'a':'3','b':'w|z','c':null}"},
 		{name: "comma in prose", data: "name;net, EUR\nx;1,5", want: "{'name':'x','net, EUR':'1,5'}"},
 		{name: "two readings", data: "name;net,EUR\nx;1,5", err: "set csv_dialect_parameters.sep"},
+		{name: "short rows or another separator", data: "id;net,EUR;a;b\n1;1,5\n2;2,5", err: "set csv_dialect_parameters.sep"},
 		{name: "the mapping decides", config: "format: {name: }", data: "name;net,EUR\nx;1,5", want: "{'name':'x'}"},
 		{name: "the name decides", file: "a.tsv", data: "a,b\tc\n1,2\t3", want: "{'a,b':'1,2','c':'3'}"},
 		{name: "commas in a tsv", file: "a.tsv", data: "a,b\n1,2", want: "{'a':'1','b':'2'}"},

@@ -2,7 +2,6 @@ package records
 
 import (
 	"bytes"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -14,10 +13,10 @@ import (
 // A sample is the first rows of a table that are not blank, from any format.
 type sample struct {
 	rows   []sampleRow
-	size   int  // roughly, in bytes
-	sheet  bool // rows have no width of their own, as delimited ones do
-	header int  // an index in rows, past its end if there is none there, or -1 for no header
-	unsure bool // the header looks like a record
+	size   int   // roughly, in bytes
+	sheet  bool  // rows have no width of their own, as delimited ones do
+	header int   // an index in rows, past its end if there is none there, or -1 for no header
+	doubt  error // why the header that was found cannot be relied on
 }
 
 type sampleRow struct {
@@ -76,7 +75,7 @@ func (s *sample) findHeader(opts *Options) {
 				s.header, best = i, n
 			}
 		}
-		s.unsure = best == 0 && s.looksLikeRecord(s.header)
+		s.doubt = s.doubtHeader(wanted, best)
 	}
 }
 
@@ -301,21 +300,4 @@ func (s *sample) contrast(i int) bool {
 		}
 	}
 	return false
-}
-
-// looksLikeRecord reports whether row i has numbers or dates, and is column for
-// column like the next.
-func (s *sample) looksLikeRecord(i int) bool {
-	row := &s.rows[i]
-	if row.isLabels() || i+1 == len(s.rows) || s.rows[i+1].extent != row.extent {
-		return false
-	}
-	counting := row.extent > 1 // 0,1,2 is what pandas writes for columns with no names
-	for k, c := range row.cells[:row.extent] {
-		if classify(c) != classify(s.rows[i+1].cells[k]) {
-			return false
-		}
-		counting = counting && string(c.Bytes) == strconv.Itoa(k)
-	}
-	return !counting
 }

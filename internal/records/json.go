@@ -291,7 +291,8 @@ func (d *document) extent(hint string) (rawjson.Extent, error) {
 }
 
 // checkLone refuses to take an object as the file's one record when it wraps
-// records that have more of the wanted fields than it has itself.
+// records that have more of the wanted fields than it has itself, or has none
+// of them, as a service's error message does.
 func (d *document) checkLone(object []byte, prefix string) error {
 	wanted := slices.Clone(d.opts.wanted())
 	if len(wanted) == 0 {
@@ -304,8 +305,12 @@ func (d *document) checkLone(object []byte, prefix string) error {
 	if err != nil || v.Kind != rawjson.Compound {
 		return nil //nolint:nilerr // the parser reports it
 	}
-	if path := findRecords(v.Bytes, wanted, countWanted(v.Bytes, wanted), 3); path != "" {
+	own := countWanted(v.Bytes, wanted)
+	if path := findRecords(v.Bytes, wanted, own, 3); path != "" {
 		return errorAt(d.in.line, "the records seem to be inside this object: set top_level_attribute to %q", prefix+path)
+	}
+	if own == 0 {
+		return errorAt(d.in.line, "the file's one object has none of the fields %s, so it is not a record: check the file, format and top_level_attribute", listNames(d.opts.wanted()))
 	}
 	return nil
 }

@@ -97,6 +97,8 @@ func (f *feed) readText(r io.Reader, head []byte, ext string) error {
 		return f.readJSONLines(in)
 	case isJSON || anyFormat(ext) && looksLikeJSON(in.buf, start):
 		return f.readJSON(in, f.opts.TopLevelAttribute)
+	case ext == ".csv" && f.opts.CSV.Sep == "" && startsJSONObject(in.buf, start):
+		return errorAt(1, "the file's name ends in .csv, but its content is JSON: rename it, or if it is a table, set csv_dialect_parameters.sep")
 	}
 	return f.readCSV(in, ext)
 }
@@ -145,4 +147,12 @@ func looksLikeJSON(b []byte, start int) bool {
 	}
 	c := rawjson.At(b, rawjson.SkipSpace(b, start+1))
 	return c == 0 || strings.IndexByte(`{[]"-0123456789`, c) >= 0
+}
+
+// startsJSONObject reports whether b[i] starts {" or [{", as no header does.
+func startsJSONObject(b []byte, i int) bool {
+	if rawjson.At(b, i) == '[' {
+		i = rawjson.SkipSpace(b, i+1)
+	}
+	return rawjson.At(b, i) == '{' && rawjson.At(b, rawjson.SkipSpace(b, i+1)) == '"'
 }

@@ -206,5 +206,7 @@ func (t *table) isHeader(cells []rawjson.Value) bool {
 			return false
 		}
 	}
-	return mapping.Tidy(string(cells[0].Bytes)) == t.header[0]
+	// After a byte-order mark, quotes were read as text.
+	first := mapping.Tidy(string(cells[0].Bytes))
+	return first == t.header[0] || first == `"`+t.header[0]+`"`
 }

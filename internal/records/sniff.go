@@ -51,6 +51,8 @@ type reading struct {
 	prose   bool // but only where a space follows, as in a sentence
 	faults  int  // the rows that do not fit it, weighted by how badly
 	width   int
+
+	fitting int // rows that have several cells, and not too many
 }
 
 // chooseDialect reads the top of the file with each separator, and returns the
@@ -68,10 +70,22 @@ func chooseDialect(in *input, seps []string, opts *Options) (*reading, error) {
 	}
 	slices.SortStableFunc(readings, compareReadings)
 	best := readings[0]
-	if len(readings) > 1 && best.splits && compareReadings(best, readings[1]) == 0 {
-		return best, errorAt(best.rows[0].line, "the separator could be %q or %q: set csv_dialect_parameters.sep", best.dialect.sep, readings[1].dialect.sep)
+	for _, other := range readings[1:] {
+		if best.splits && other.rivals(best) {
+			return best, errorAt(best.rows[0].line, "the separator could be %q or %q: set csv_dialect_parameters.sep", best.dialect.sep, other.dialect.sep)
+		}
+	}
+	if len(seps) > 1 && opts.CSV.Header == nil {
+		return best, best.doubtTitle(in.buf)
 	}
 	return best, nil
+}
+
+// rivals reports whether r is as good as the best reading, or finds more columns
+// in as many rows and is worse only in that those rows are short.
+func (r *reading) rivals(best *reading) bool {
+	return compareReadings(r, best) == 0 || r.matches == best.matches && r.splits && r.prose == best.prose &&
+		r.width > best.width && r.header == best.header && r.fitting >= best.fitting
 }
 
 // compareReadings puts the better reading first.
@@ -169,6 +183,9 @@ func (r *reading) weigh(opts *Options) {
 		}
 		if len(row.cells) > 1 {
 			split++
+			if !row.stray && row.extent <= r.width {
+				r.fitting++
+			}
 		}
 	}
 	// With no header to go by, one row's stray semicolon does not make columns.

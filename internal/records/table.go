@@ -31,9 +31,8 @@ func newTable(opts *Options, s sample) (*table, error) {
 		return nil, ErrEmpty
 	case len(s.rows) == 0 || s.header >= len(s.rows):
 		return nil, permanent.Errorf("the table ends before its first row: check skiprows and header in csv_dialect_parameters")
-	case s.unsure:
-		return nil, errorAt(s.rows[s.header].line, "the first row looks like a record, not a header: in csv_dialect_parameters, "+
-			"set names or header: null if it is a record, and header: %d if it is the header", s.rows[s.header].index)
+	case s.doubt != nil:
+		return nil, s.doubt
 	case s.header >= 0 && s.rows[s.header].stray:
 		return nil, errorAt(s.rows[s.header].line, "in the header, text follows a closing quote: check sep, quotechar and escapechar in csv_dialect_parameters")
 	case len(opts.CSV.Names) > 0:
