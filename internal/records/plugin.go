@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/runbridge/runbridge/internal/convert"
@@ -20,6 +21,7 @@ type item struct {
 	kind     itemKind
 	line     int
 	from, to int // in the block's cells
+	width    int // with the empty cells, which are not kept
 }
 
 type itemKind uint8
@@ -33,6 +35,7 @@ const (
 // A cell is a value in a block's data.
 type cell struct {
 	from, to uint32
+	column   uint16
 	kind     rawjson.Kind
 }
 
@@ -106,13 +109,12 @@ func (c *collector) Row(line int, cells []reader.Cell) error {
 		if len(cells) > mapping.MaxFields {
 			return errorAt(line, "the row has more than %d cells, which is the limit", mapping.MaxFields)
 		}
-		c.row, c.text = c.row[:0], c.text[:0]
-		for _, cell := range cells {
-			start := len(c.text)
-			if cell.Kind != reader.Null {
+		c.row, c.text = zeroed(c.row, len(cells)), c.text[:0]
+		for i := range cells {
+			if cell, start := &cells[i], len(c.text); cell.Kind != reader.Null {
 				c.text = append(c.text, cell.Value...)
+				c.row[i] = rawjson.Value{Bytes: c.text[start:], Kind: kindOf(cell.Kind)}
 			}
-			c.row = append(c.row, rawjson.Value{Bytes: c.text[start:], Kind: kindOf(cell.Kind)})
 		}
 		if c.sawRow = true; c.skip.has(line-1) || isBlank(c.row) {
 			return nil
@@ -125,6 +127,13 @@ func (c *collector) Row(line int, cells []reader.Cell) error {
 		}
 		return c.startTable()
 	})
+}
+
+// zeroed returns n values with no bytes, in the memory of values if they fit.
+func zeroed(values []rawjson.Value, n int) []rawjson.Value {
+	values = slices.Grow(values[:0], n)[:n]
+	clear(values)
+	return values
 }
 
 func kindOf(k reader.Kind) rawjson.Kind {
@@ -184,16 +193,19 @@ func (c *collector) add(kind itemKind, line int, values ...rawjson.Value) error 
 		c.data = c.store[:0]
 	}
 	first, start := len(c.cells), len(c.data)
-	for _, v := range values {
-		from := len(c.data)
+	for i := range values {
+		v, from := &values[i], len(c.data)
+		if len(v.Bytes) == 0 {
+			continue
+		}
 		if from-start+len(v.Bytes) > maxRecordSize {
 			return errorAt(line, "a record is larger than %d MiB, which is the limit", maxRecordSize>>20)
 		}
 		c.data = append(c.data, v.Bytes...)
-		c.cells = append(c.cells, cell{uint32(from), uint32(len(c.data)), v.Kind})
+		c.cells = append(c.cells, cell{uint32(from), uint32(len(c.data)), uint16(i), v.Kind})
 	}
-	c.items = append(c.items, item{kind, line, first, len(c.cells)})
-	if len(c.data)+4*len(c.cells) < blockSize {
+	c.items = append(c.items, item{kind, line, first, len(c.cells), len(values)})
+	if len(c.data)+4*len(c.cells)+len(c.items) < blockSize {
 		return nil
 	}
 	return c.flush()
@@ -211,16 +223,18 @@ func (c *collector) flush() error {
 func parseItems(w *worker, at cursor) (cursor, bool, error) {
 	for ; at.pos < len(w.items) && !w.chunk.full(); at.pos++ {
 		it := w.items[at.pos]
-		values := w.split.cells[:0]
-		for _, c := range w.cells[it.from:it.to] {
-			values = append(values, rawjson.Value{Bytes: w.data[c.from:c.to], Kind: c.kind})
+		values, filled := zeroed(w.split.cells, it.width), w.cells[it.from:it.to]
+		for _, c := range filled {
+			values[c.column] = rawjson.Value{Bytes: w.data[c.from:c.to], Kind: c.kind}
 		}
 		switch w.split.cells = values; it.kind {
 		case rowItem:
-			for i, v := range values {
-				values[i] = checkCell(v)
+			m := w.rowMapper()
+			for _, c := range filled {
+				values[c.column] = checkCell(values[c.column])
+				m.expect(w, int(c.column))
 			}
-			w.rowMapper().add(w, values, it.line)
+			m.add(w, values, it.line)
 		case objectItem:
 			if !utf8.Valid(values[0].Bytes) {
 				w.chunk.addBad(Bad{Line: it.line, Reason: "the record is not UTF-8"})
@@ -240,8 +254,6 @@ func parseItems(w *worker, at cursor) (cursor, bool, error) {
 func checkCell(v rawjson.Value) rawjson.Value {
 	var fault string
 	switch {
-	case len(v.Bytes) == 0:
-		return v
 	case v.Kind == rawjson.Invalid:
 		return rawjson.Fault(errorCellPrefix + string(v.Bytes))
 	case v.Kind == rawjson.Number && !rawjson.IsNumber(v.Bytes):

@@ -19,7 +19,13 @@ type rowMapper struct {
 	special   []column // those that have a rule or no name
 	subfields bool
 	width     int // of the rows that columns covers
+
+	// A sheet can have thousands of empty columns between two values. Unnamed
+	// ones are left out of columns until a value is seen in their span.
+	spans [mapping.MaxFields / spanWidth]bool
 }
+
+const spanWidth = 256
 
 // A column says where a cell goes, and what happens to it on the way.
 type column struct {
@@ -57,6 +63,9 @@ func (m *rowMapper) bind(w *worker, width int) {
 	} else {
 		plan = new(mapping.Plan)
 		for i := range width {
+			if t.dialect == nil && t.isUnnamed(i) && !m.spans[i/spanWidth] {
+				continue
+			}
 			slot := plan.Slot(mapping.Top, t.label(i))
 			plan.Add(mapping.Output{Name: t.label(i), Input: mapping.Input{Slot: slot}})
 			m.columns = append(m.columns, column{index: i, slot: slot})
@@ -73,8 +82,8 @@ func (m *rowMapper) bind(w *worker, width int) {
 		if !ok {
 			dtype = csv.DType[""]
 		}
-		c.rule = newCellRule(w.opts, slices.Concat(csv.NAValues[""], nulls[c.index]), dtype, plan.Habits()+1+i)
-		if w.opts.Mapping == nil && (c.index >= len(t.header) || t.header[c.index] == "") {
+		c.rule = newCellRule(w.opts, slices.Concat(csv.NAValues[""], nulls[c.index]), dtype, plan.Habits()+1+c.index)
+		if w.opts.Mapping == nil && t.isUnnamed(c.index) {
 			c.empty = rawjson.Missing
 		} else if keep := csv.KeepDefaultNA; keep != nil && !*keep && (dtype == "" || dtype == "str") && (c.rule == nil || !c.rule.nulls[""]) {
 			c.empty = rawjson.Plain
@@ -82,6 +91,14 @@ func (m *rowMapper) bind(w *worker, width int) {
 		if c.rule != nil || c.empty == rawjson.Missing {
 			m.special = append(m.special, *c)
 		}
+	}
+}
+
+// expect prepares for a value in a sheet's column.
+func (m *rowMapper) expect(w *worker, index int) {
+	if span := &m.spans[index/spanWidth]; !*span && w.opts.Mapping == nil {
+		*span = true
+		m.bind(w, m.width)
 	}
 }
 

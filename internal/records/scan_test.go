@@ -251,10 +251,16 @@ func sheet(_ context.Context, r io.Reader, _ *reader.Options, out reader.Output)
 }
 
 func TestPlugins(t *testing.T) {
+	gap := strings.Repeat(" -", 1000)
 	cases := []fileCase{
 		{name: "kinds", data: "tTitle\n\nta tb tc td te\nn1.50 btrue d2021-03-04 - t7", want: "{'a':1.50,'b':true,'c':'2021-03-04','d':null,'e':'7'}"},
 		{name: "right of the header", data: "ta tb\nn1 n2\nn3 - tx", want: "{'a':1,'b':2}\n{'a':3,'b':null,'column_3':'x'}"},
 		{name: "late and wide", data: "ta\n" + strings.Repeat("n1\n", 150) + "n2 - n3", want: strings.Repeat("{'a':1}\n", 150) + "{'a':2,'column_3':3}"},
+		{
+			name: "far apart", config: "infer_numbers: true",
+			data: "ta" + gap + " tb\nn1" + gap + " n2\nn3" + gap[:600] + " t4\nn5" + gap + " -" + gap + " n6\nn7",
+			want: "{'a':1,'b':2}\n{'a':3,'column_302':4,'b':null}\n{'a':5,'b':null,'column_2003':6}\n{'a':7,'b':null}",
+		},
 		{name: "error cells", config: "format: {a: }", data: "ta tb\nn1 e#REF!\ne#N/A", want: "{'a':1}\nbad 3 #N/A"},
 		{name: "error cells as nulls", config: "csv: {na_values: '#N/A'}", data: "ta tb\nn1 e#N/A", want: "{'a':1,'b':null}"},
 		{name: "false cells", data: "ta\nn0x1\nbyes\nt\xff", want: "bad 2 a number\nbad 3 true or false\nbad 4 UTF-8"},

@@ -95,6 +95,8 @@ func (t *table) unnamed(i int) string {
 	return name
 }
 
+func (t *table) isUnnamed(i int) bool { return i >= len(t.header) || t.header[i] == "" }
+
 // label returns the name of any column.
 func (t *table) label(i int) string {
 	if i < len(t.names) {
