@@ -132,6 +132,9 @@ func TestDatetime(t *testing.T) {
 		"30/02/2021" | "29/2/2021" | "31/11/2021" => !not a day
 		"2021-04-03" => !does not match`)
 	conversions(t, "{type: datetime, input_format: '%Y%m%d'}", `20210230 => !not a day`)
+	conversions(t, "{type: datetime, input_format: '%d/%m/%Y'}", `
+		"1/2/21" | "01/02/202" => !four digits
+		"01/01/0001" => "0001-01-01T00:00:00Z"`)
 	conversions(t, "{type: datetime, input_format: '%F %R %Z'}", `
 		"2021-03-04 05:15 EST" | "2021-03-04 10:15 UTC" => "2021-03-04T10:15:00Z"
 		"2021-03-04 05:15 IST" => !zone name`)

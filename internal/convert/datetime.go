@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"time"
@@ -150,6 +151,10 @@ func (d *Datetime) readLayout(c *Context, m *moment, text []byte) string {
 		return fmt.Sprintf("does not match input_format %q", d.InputLayout)
 	}
 	m.set(t)
+	// It lets %Y take fewer digits, and so reads 21 as the year 0021.
+	if m.year < 1000 && !bytes.Contains(text, fmt.Appendf(nil, "%04d", m.year)) {
+		return fmt.Sprintf("has no year of four digits, as input_format %q requires (%%y reads two)", d.InputLayout)
+	}
 	// It reads 30 February as 2 March, which then prints with other digits.
 	if m.day <= 3 && m.day <= 31-daysIn(m.month-1, m.year) {
 		c.scratch = timefmt.AppendFormat(c.scratch[:0], t, d.InputLayout)
