@@ -131,6 +131,7 @@ var badConfigs = map[string]string{
 	"```yaml":                                                           "Markdown fence",
 	"topic:\n  id: *nothing":                                            "anchor",
 	"topic:\n  id: \xff":                                                "UTF-8",
+	"csv_dialect_parameters:\n  sep: ,":                                 "in quotes",
 	"a: b: c":                                                           "",
 	"just text":                                                         "",
 }

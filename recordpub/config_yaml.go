@@ -61,8 +61,8 @@ func ParseConfig(data []byte) (*Config, error) {
 	return cfg, nil
 }
 
-// syntaxError gives an error of the YAML parser a line, and names the causes
-// that cannot be seen in an editor.
+// syntaxError gives an error of the YAML parser a line, and names the usual
+// causes, which its own words do not.
 func syntaxError(data []byte, err error) error {
 	message, lines := strings.TrimPrefix(err.Error(), "yaml: "), bytes.SplitAfter(data, []byte("\n"))
 	var line int
@@ -85,6 +85,8 @@ func syntaxError(data []byte, err error) error {
 			return yamlconf.Errorf(i+1, "%s: this line has a no-break space; use an ordinary one", message)
 		case bytes.HasPrefix(text, []byte("```")):
 			return yamlconf.Errorf(i+1, "%s: remove the Markdown fence", message)
+		case bytes.HasSuffix(bytes.TrimSpace(text), []byte(": ,")):
+			return yamlconf.Errorf(i+1, "%s: put the comma in quotes", message)
 		}
 	}
 	return yamlconf.Errorf(line, "%s", message)
