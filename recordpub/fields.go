@@ -32,19 +32,25 @@ func newFields(names []string) []field {
 	return fields
 }
 
-// value returns the field's JSON value in r, or nil if r has none or null.
-func (f *field) value(r record) []byte {
-	start := uint32(1)
-	for _, end := range r.ends {
-		if value, ok := bytes.CutPrefix(r.json[start:end], f.prefix); ok {
-			if value[0] == 'n' {
-				return nil
-			}
-			return value
+// find returns which member of r the field is, or -1, and where that begins.
+func (f *field) find(r record) (member int, start uint32) {
+	start = 1
+	for i, end := range r.ends {
+		if bytes.HasPrefix(r.json[start:end], f.prefix) {
+			return i, start
 		}
 		start = end + 1
 	}
-	return nil
+	return -1, 0
+}
+
+// value returns the field's JSON value in r, or nil if r has none or null.
+func (f *field) value(r record) []byte {
+	i, start := f.find(r)
+	if start += uint32(len(f.prefix)); i < 0 || r.json[start] == 'n' {
+		return nil
+	}
+	return r.json[start:r.ends[i]]
 }
 
 // An identity tells which record a record is, and which version of it.
@@ -112,18 +118,11 @@ func (id *identity) keyRecord(r record, text []byte, deleted bool) record {
 
 // fingerprint covers r's values, except the ignored ones, in any order.
 func (id *identity) fingerprint(r record) uint64 {
-	var sum uint64
-	start := uint32(1)
-members:
-	for _, end := range r.ends {
-		member := r.json[start:end]
-		start = end + 1
-		for i := range id.ignored {
-			if bytes.HasPrefix(member, id.ignored[i].prefix) {
-				continue members
-			}
+	sum := ledger.Fingerprint(r.json, 1, r.ends)
+	for i := range id.ignored {
+		if member, start := id.ignored[i].find(r); member >= 0 {
+			sum -= ledger.Fingerprint(r.json, start, r.ends[member:member+1])
 		}
-		sum += ledger.HashMember(member)
 	}
 	return sum
 }

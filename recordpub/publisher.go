@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 
 	"github.com/runbridge/runbridge/format"
 	"github.com/runbridge/runbridge/internal/permanent"
@@ -118,7 +119,7 @@ func (p *Publisher) setUpState() error {
 		}
 		p.opts.Store = state.NewMemory()
 	}
-	p.identity = &identity{key: newFields(s.Key), ignored: newFields(s.Ignore)}
+	p.identity = &identity{key: newFields(s.Key), ignored: newFields(slices.Compact(slices.Sorted(slices.Values(s.Ignore))))}
 	p.dataset = regexp.MustCompile(s.Dataset) // It was validated.
 	p.read.Key = s.Key
 	return nil

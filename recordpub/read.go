@@ -123,7 +123,8 @@ func (r *run) prepare(c *records.Chunk, b *batch, fingerprints bool) {
 		}
 		b.good = append(b.good, goodRecord{i, len(b.labels)})
 		if fingerprints && r.identity != nil {
-			b.keyed = append(b.keyed, ledger.Record{Key: key, Text: keyText, Fingerprint: r.identity.fingerprint(rec)})
+			b.keyed = append(b.keyed, ledger.Record{Key: key, Text: keyText})
+			b.keyed[len(b.keyed)-1].Fingerprint = r.identity.fingerprint(rec)
 		}
 	}
 	slices.SortStableFunc(b.bad, func(x, y BadRecord) int { return x.Line - y.Line })

@@ -48,7 +48,7 @@ func TestWhatCountsAsAChange(t *testing.T) {
 		`{"id":7,"a":{"x":1,"y":[{"p":"é","q":1},2]},"seen":1,"n":null}`:      true,
 		`{"id":7,"a":{"x":1,"y":[{"p":1,"q":"é"},2]},"seen":1}`:               true,
 	} {
-		r := newRig(t, "state: {property: id, ignore: seen}")
+		r := newRig(t, "state: {property: id, ignore: [seen, absent, seen]}")
 		r.expect(file("a.json", before), before)
 		res, err := r.Run(t.Context(), file("a.json", after))
 		if err != nil || res.New != 0 || (res.Changed == 1) != changed {

@@ -6,22 +6,25 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// HashMember returns what a member, `"name":value` in compact JSON with
-// canonical escapes, adds to its record's fingerprint. A fingerprint is the sum
-// of these, so the order of members does not matter, at any depth. Fingerprints
-// are stored: changing this function changes the ledger's format.
-func HashMember(member []byte) uint64 {
-	switch member[len(member)-1] {
-	case '}':
-		if h, ok := hashPoint(member); ok {
-			return h
+// Fingerprint adds up the hashes of a record's members, so their order does not
+// matter, at any depth. The record is compact JSON with canonical escapes, and
+// its members, each `"name":value`, end at ends. The first begins at start.
+//
+// Fingerprints are stored: changing them changes the ledger's format.
+func Fingerprint(record []byte, start uint32, ends []uint32) (sum uint64) {
+	for _, end := range ends {
+		member := record[start:end]
+		if last := member[len(member)-1]; last != '}' && last != ']' {
+			sum += xxh3.Hash(member)
+		} else if h, ok := hashPoint(member); ok {
+			sum += h
+		} else {
+			h, _ = hashMember(member, 0)
+			sum += h
 		}
-	case ']':
-	default:
-		return xxh3.Hash(member)
+		start = end + 1
 	}
-	h, _ := hashMember(member, 0)
-	return h
+	return sum
 }
 
 const pointType, pointStart = `"type":"Point"`, `{` + pointType + `,"coordinates":[`
@@ -32,6 +35,9 @@ var pointTypeHash = xxh3.HashString(pointType)
 // a table's record often has: a point as the geojson conversions write it.
 func hashPoint(member []byte) (uint64, bool) {
 	open, end := bytes.IndexByte(member, '{'), len(member)-1
+	if open < 0 || member[end] != '}' {
+		return 0, false
+	}
 	numbers, ok := bytes.CutPrefix(member[open:], []byte(pointStart))
 	if !ok || bytes.IndexByte(numbers, '"') >= 0 || bytes.IndexByte(numbers, '{') >= 0 {
 		return 0, false

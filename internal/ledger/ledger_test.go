@@ -13,8 +13,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
+func hash(value []byte) uint64 {
+	member := append([]byte(`"v":`), value...)
+	return Fingerprint(member, 0, []uint32{uint32(len(member))})
+}
+
 // Two values have one hash exactly when they are equal but for members' order.
-func FuzzHashMember(f *testing.F) {
+func FuzzFingerprint(f *testing.F) {
 	for _, pair := range [][2]string{
 		{`{"a":1,"b":[{"c":"}\"","d":{}},[]]}`, `{"b":[{"d":{},"c":"}\""},[]],"a":1}`},
 		{`[{"a":1},{"b":2}]`, `[{"b":2},{"a":1}]`},
@@ -35,11 +40,11 @@ func FuzzHashMember(f *testing.F) {
 			if v.Format() != nil {
 				return
 			}
-			hashes[i], sorted[i] = HashMember(append([]byte(`"v":`), v...)), v.Clone()
+			hashes[i], sorted[i] = hash(v), v.Clone()
 			if err := sorted[i].Format(jsontext.ReorderRawObjects(true)); err != nil {
 				t.Fatal(err)
 			}
-			if HashMember(append([]byte(`"v":`), sorted[i]...)) != hashes[i] {
+			if hash(sorted[i]) != hashes[i] {
 				t.Errorf("%s and %s differ", v, sorted[i])
 			}
 		}
