@@ -11,7 +11,7 @@ const maxRecordSize = 32 << 20
 
 // blockSize is how much text a worker takes at a time: enough to make taking
 // turns cheap, and little enough to stay in its core's cache. Tests lower it.
-var blockSize = 128 << 10
+var blockSize = 256 << 10
 
 // An input is a window on a file's text.
 type input struct {
