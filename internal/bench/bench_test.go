@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
@@ -85,6 +86,9 @@ func TestCheck(t *testing.T) {
 }
 
 func TestPeakMemoryIsTheChildsOwn(t *testing.T) {
+	if _, err := exec.LookPath("true"); err != nil {
+		t.Skip(err)
+	}
 	if runtime.GOOS == "windows" {
 		t.Skip("peak memory is not measured on Windows")
 	}
