@@ -9,14 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
-)
 
-// Pub/Sub's limits.
-const (
-	maxMessageSize    = 10_000_000
-	maxAttributes     = 100
-	maxAttributeKey   = 256
-	maxAttributeValue = 1024 // and of an ordering key
+	"github.com/runbridge/runbridge/internal/pubsublimit"
 )
 
 // validate checks what does not depend on the mapping.
@@ -31,7 +25,7 @@ func (c *Config) validateTopic() error {
 		return c.errorf("topic.id", "%q is not a topic's id", t.ID)
 	case strings.Contains(t.ProjectID, "/"):
 		return c.errorf("topic.project_id", "%q is not a project's id", t.ProjectID)
-	case t.Subject == "gobits" || len(t.Subject) > maxAttributeValue || !utf8.ValidString(t.Subject):
+	case t.Subject == "gobits" || len(t.Subject) > pubsublimit.ValueSize || !utf8.ValidString(t.Subject):
 		return c.errorf("topic.subject", "%q cannot be the key that holds the records", t.Subject)
 	case t.BatchSize < 0:
 		return c.errorf("topic.batch_size", "must not be negative")
@@ -46,14 +40,14 @@ func (c *Config) validateTopic() error {
 
 func (c *Config) validateAttributes() error {
 	attributes := c.Topic.Attributes
-	if most := maxAttributes - ownAttributes; len(attributes) > most {
+	if most := pubsublimit.Attributes - ownAttributes; len(attributes) > most {
 		return c.errorf("topic.attributes", "there are %d, and a message has room for %d", len(attributes), most)
 	}
 	for _, key := range slices.Sorted(maps.Keys(attributes)) {
 		setting := "topic.attributes." + key
 		switch lower := strings.ToLower(key); {
-		case key == "" || len(key) > maxAttributeKey || !utf8.ValidString(key):
-			return c.errorf(setting, "a key must be 1 to %d bytes of text", maxAttributeKey)
+		case key == "" || len(key) > pubsublimit.KeySize || !utf8.ValidString(key):
+			return c.errorf(setting, "a key must be 1 to %d bytes of text", pubsublimit.KeySize)
 		case strings.HasPrefix(lower, "goog") || strings.HasPrefix(lower, attributePrefix):
 			return c.errorf(setting, "keys that begin with goog or %s are reserved", attributePrefix)
 		}

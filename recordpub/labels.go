@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/runbridge/runbridge/envelope"
+	"github.com/runbridge/runbridge/internal/pubsublimit"
 )
 
 // A template is text in which ${name} stands for a field's value. It has one
@@ -23,8 +24,8 @@ type template struct {
 }
 
 func parseTemplate(s string) (template, error) {
-	if len(s) > maxAttributeValue || !utf8.ValidString(s) {
-		return template{}, fmt.Errorf("must be at most %d bytes of text", maxAttributeValue)
+	if len(s) > pubsublimit.ValueSize || !utf8.ValidString(s) {
+		return template{}, fmt.Errorf("must be at most %d bytes of text", pubsublimit.ValueSize)
 	}
 	var literals, names []string
 	for {
@@ -103,7 +104,7 @@ func (l *labels) maxSize() int {
 		size += framing + len(label.attribute) + len(label.literals[0])
 	}
 	for _, label := range l.varying {
-		size += framing + len(label.attribute) + maxAttributeValue
+		size += framing + len(label.attribute) + pubsublimit.ValueSize
 	}
 	return size
 }
@@ -115,8 +116,8 @@ func (l *labels) appendValues(b []byte, r record) (_ []byte, field string, _ err
 		label, start := &l.varying[i], len(b)
 		b = label.append(append(b, 0, 0), r)
 		size := len(b) - start - 2
-		if size > maxAttributeValue {
-			return b, label.fields[0].name, fmt.Errorf("%s would have %d bytes, over Pub/Sub's limit of %d", label.setting, size, maxAttributeValue)
+		if size > pubsublimit.ValueSize {
+			return b, label.fields[0].name, fmt.Errorf("%s would have %d bytes, over Pub/Sub's limit of %d", label.setting, size, pubsublimit.ValueSize)
 		}
 		binary.LittleEndian.PutUint16(b[start:], uint16(size))
 	}

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/runbridge/runbridge/envelope"
 	"github.com/runbridge/runbridge/internal/permanent"
+	"github.com/runbridge/runbridge/internal/pubsublimit"
 	"github.com/runbridge/runbridge/internal/records"
 )
 
@@ -127,14 +127,9 @@ func gobits(eventID string) []byte {
 		{"function_version", os.Getenv("X_GOOGLE_FUNCTION_VERSION")},
 		{"event_id", eventID},
 	} {
-		if value := attributeText(entry[1]); value != "" {
+		if value := pubsublimit.FitValue(entry[1]); value != "" {
 			b = records.AppendString(fmt.Appendf(b, `,"%s":`, entry[0]), value)
 		}
 	}
 	return append(b, '}')
-}
-
-// attributeText makes any text fit an attribute.
-func attributeText(s string) string {
-	return strings.ToValidUTF8(s[:min(len(s), maxAttributeValue)], "")
 }

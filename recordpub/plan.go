@@ -40,7 +40,7 @@ func (r *run) planAndApply(ctx context.Context) (err error) {
 		}
 	}
 
-	if r.dataset, err = datasetOf(r.Publisher.dataset, r.src.Name); err != nil {
+	if r.dataset, err = datasetOf(r.datasetPattern, r.src.Name); err != nil {
 		return err
 	}
 	ctx, l, err := ledger.Open(ctx, r.opts.Store, ledger.Config{

@@ -11,6 +11,7 @@ import (
 
 	"github.com/runbridge/runbridge/format"
 	"github.com/runbridge/runbridge/internal/permanent"
+	"github.com/runbridge/runbridge/internal/pubsublimit"
 	"github.com/runbridge/runbridge/internal/records"
 	"github.com/runbridge/runbridge/recordpub/reader"
 	"github.com/runbridge/runbridge/state"
@@ -52,11 +53,11 @@ type Publisher struct {
 	sink        Sink
 	destination string
 
-	read      records.Options
-	labels    *labels
-	identity  *identity // nil with no state
-	dataset   *regexp.Regexp
-	maxRecord int
+	read           records.Options
+	labels         *labels
+	identity       *identity // nil with no state
+	datasetPattern *regexp.Regexp
+	maxRecord      int
 
 	holdBudget int // the most bytes of changed records kept in memory
 	shardKeys  int // 0 for the ledger's default
@@ -86,7 +87,7 @@ func New(cfg *Config, sink Sink, opts *Options) (*Publisher, error) {
 		return nil, err
 	}
 	p.read = records.Options{Mapping: mapping, Options: cfg.Read, Readers: opts.Readers}
-	p.maxRecord = maxMessageSize - maxWrapping - p.labels.maxSize()
+	p.maxRecord = pubsublimit.RequestSize - maxWrapping - p.labels.maxSize()
 
 	if p.destination = cfg.Topic.Name(); sink != nil {
 		p.destination = sink.Destination()
@@ -120,7 +121,7 @@ func (p *Publisher) setUpState() error {
 		p.opts.Store = state.NewMemory()
 	}
 	p.identity = &identity{key: newFields(s.Key), ignored: newFields(slices.Compact(slices.Sorted(slices.Values(s.Ignore))))}
-	p.dataset = regexp.MustCompile(s.Dataset) // It was validated.
+	p.datasetPattern = regexp.MustCompile(s.Dataset) // It was validated.
 	p.read.Key = s.Key
 	return nil
 }

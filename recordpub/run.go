@@ -13,6 +13,7 @@ import (
 
 	"github.com/runbridge/runbridge/envelope"
 	"github.com/runbridge/runbridge/internal/permanent"
+	"github.com/runbridge/runbridge/internal/pubsublimit"
 	"github.com/runbridge/runbridge/internal/records"
 )
 
@@ -116,13 +117,13 @@ func (r *run) stream(ctx context.Context) error {
 // newOutbox returns the run's outbox, which tells confirmed of its progress.
 func (r *run) newOutbox(confirmed func(row uint32, n int)) *outbox {
 	attributes := map[string]string{
-		sourceAttribute: attributeText(r.src.URL),
+		sourceAttribute: pubsublimit.FitValue(r.src.URL),
 		runAttribute:    strconv.FormatInt(r.result.Run, 10),
 		changeAttribute: changeUpsert,
 	}
 	for key, value := range map[string]string{subjectAttribute: r.cfg.Topic.subject(), datasetAttribute: r.dataset} {
 		if value != "" {
-			attributes[key] = attributeText(value)
+			attributes[key] = pubsublimit.FitValue(value)
 		}
 	}
 	sink := r.sink

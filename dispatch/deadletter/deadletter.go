@@ -23,6 +23,7 @@ import (
 
 	"github.com/runbridge/runbridge/dispatch"
 	"github.com/runbridge/runbridge/envelope"
+	"github.com/runbridge/runbridge/internal/pubsublimit"
 )
 
 const (
@@ -34,11 +35,6 @@ const (
 
 	// reservedPrefix goes before a key that Pub/Sub delivers but would not take.
 	reservedPrefix = "runbridge_reserved_"
-
-	// Pub/Sub's limits.
-	maxRequestSize = 10_000_000
-	maxAttributes  = 100
-	maxValueSize   = 1024
 
 	// maxRounds stops the endless loop of a dead-letter topic that feeds the
 	// service which fills it.
@@ -103,11 +99,11 @@ func (p publisher) Keep(ctx context.Context, letter dispatch.DeadLetter) error {
 	plain := p.request(m, attrs)
 	annotated := p.request(m, maps.Clone(attrs))
 	attrs = annotated.Messages[0].Attributes
-	attrs[ReasonAttribute] = strings.ToValidUTF8(letter.Reason[:min(len(letter.Reason), maxValueSize)], "")
-	if len(text) <= maxValueSize {
+	attrs[ReasonAttribute] = pubsublimit.FitValue(letter.Reason)
+	if len(text) <= pubsublimit.ValueSize {
 		attrs[SourceAttribute] = string(text)
 	}
-	if len(attrs) > maxAttributes || proto.Size(annotated) > maxRequestSize {
+	if len(attrs) > pubsublimit.Attributes || proto.Size(annotated) > pubsublimit.RequestSize {
 		return p.publish(ctx, plain) // The handler logs the reason.
 	}
 	return p.publish(ctx, annotated)
