@@ -96,6 +96,7 @@ func playFaults(t *testing.T, jobCount int, span time.Duration, batch *dispatch.
 	}
 	wg.Wait()
 	time.Sleep(time.Hour) // For handlers that outlived their deliveries.
+	synctest.Wait()       // Sleeping alone does not order their writes before our reads.
 
 	started := map[string][]time.Time{}
 	for _, e := range w.cloud.Executions() {
