@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/runbridge/runbridge/internal/pubsublimit"
+	"github.com/runbridge/runbridge/internal/records"
 )
 
 // validate checks what does not depend on the mapping.
@@ -103,26 +104,31 @@ func (c *Config) validateState() error {
 	return nil
 }
 
-// validateFields checks the settings that name output fields. With no mapping,
-// outputs is nil and any field may exist.
-func (c *Config) validateFields(outputs []string, l *labels) error {
-	named := l.fieldsBySetting()
-	if s := c.State; s != nil {
-		for _, setting := range slices.Sorted(maps.Keys(named)) {
-			for _, field := range named[setting] {
-				if s.Deletes && !slices.Contains(s.Key, field) {
-					return c.errorf(setting, "a deletion has only the fields of state.property, and %q is not one", field)
-				}
-			}
-		}
-		named["state.property"], named["state.ignore"] = s.Key, s.Ignore
+// namedFields checks the output fields that settings name, and returns those
+// outside the key, each once. With no mapping, outputs is nil and any field may exist.
+func (c *Config) namedFields(outputs []string, l *labels) (others []records.Column, _ error) {
+	var all []records.Column
+	s := cmp.Or(c.State, new(State))
+	for _, name := range s.Key {
+		all = append(all, records.Column{Name: name, Setting: "state.property"})
 	}
-	for _, setting := range slices.Sorted(maps.Keys(named)) {
-		for _, field := range named[setting] {
-			if outputs != nil && !slices.Contains(outputs, field) {
-				return c.errorf(setting, "%q is not among the output fields of format, which are %q", field, outputs)
-			}
+	for _, field := range l.columns() {
+		if s.Deletes && !slices.Contains(s.Key, field.Name) {
+			return nil, c.errorf(field.Setting, "a deletion has only the fields of state.property, and %q is not one", field.Name)
+		}
+		all = append(all, field)
+	}
+	for _, name := range s.Ignore {
+		all = append(all, records.Column{Name: name, Setting: "state.ignore", Optional: true})
+	}
+	seen := map[string]bool{}
+	for _, field := range all {
+		if outputs != nil && !slices.Contains(outputs, field.Name) {
+			return nil, c.errorf(field.Setting, "%q is not among the output fields of format, which are %q", field.Name, outputs)
+		}
+		if !seen[field.Name] && !slices.Contains(s.Key, field.Name) {
+			seen[field.Name], others = true, append(others, field)
 		}
 	}
-	return nil
+	return others, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/runbridge/runbridge/envelope"
 	"github.com/runbridge/runbridge/internal/pubsublimit"
+	"github.com/runbridge/runbridge/internal/records"
 )
 
 // A template is text in which ${name} stands for a field's value. It has one
@@ -86,11 +87,11 @@ func newLabels(t *Topic) *labels {
 	return l
 }
 
-func (l *labels) fieldsBySetting() map[string][]string {
-	named := map[string][]string{}
+// columns returns the fields that the labels use.
+func (l *labels) columns() (named []records.Column) {
 	for _, label := range l.varying {
 		for _, f := range label.fields {
-			named[label.setting] = append(named[label.setting], f.name)
+			named = append(named, records.Column{Name: f.name, Setting: label.setting})
 		}
 	}
 	return named

@@ -207,3 +207,23 @@ func TestWriterSinkConfirmsOnlyWhatWasWritten(t *testing.T) {
 	}
 	equal(t, want.String(), got.String())
 }
+
+// With no mapping, every setting that names a field finds its column as a
+// mapping would.
+func TestSettingsMatchHeadersAsPeopleSaveThem(t *testing.T) {
+	const config = `
+topic: {ordering_key: '${shop_name}', attributes: {where: '${region}/${id}'}}
+state: {property: id, ignore: [exported_at, not_there]}`
+	for _, header := range []string{"id,shop_name,region,exported_at", "ID,SHOP_NAME,REGION,EXPORTED_AT", " Id ,Shop Name,Region ,Exported-At"} {
+		r := newRig(t, config)
+		if _, err := r.Run(t.Context(), file("in.csv", header+"\n1,a,north,monday\n")); err != nil {
+			t.Fatal(err)
+		}
+		equal(t, []string{"a", "north/1"}, []string{r.sink.messages[0].OrderingKey, r.sink.messages[0].Attributes["where"]})
+		equal(t, []string{`{"id":"1","shop_name":"a","region":"north","exported_at":"monday"}`}, r.sink.take())
+		r.expect(file("in.csv", header+"\n1,a,north,tuesday\n"))
+	}
+	r := newRig(t, config)
+	r.refuse(file("in.csv", "id,shop,region\n1,a,north\n"), true, `line 1: topic.ordering_key names the column "shop_name"…"id", "shop", "region"`)
+	r.refuse(file("in.csv", "id,shop_name,Region,REGION\n1,a,north,south\n"), true, `topic.attributes.where names the column "region", and several`)
+}

@@ -83,10 +83,11 @@ func New(cfg *Config, sink Sink, opts *Options) (*Publisher, error) {
 		outputs = mapping.Fields()
 	}
 	p.labels = newLabels(&cfg.Topic)
-	if err := cfg.validateFields(outputs, p.labels); err != nil {
+	named, err := cfg.namedFields(outputs, p.labels)
+	if err != nil {
 		return nil, err
 	}
-	p.read = records.Options{Mapping: mapping, Options: cfg.Read, Readers: opts.Readers}
+	p.read = records.Options{Mapping: mapping, Named: named, Options: cfg.Read, Readers: opts.Readers}
 	p.maxRecord = pubsublimit.RequestSize - maxWrapping - p.labels.maxSize()
 
 	if p.destination = cfg.Topic.Name(); sink != nil {

@@ -31,9 +31,19 @@ type Options struct {
 	// Key names columns that a table must have when there is no Mapping. They
 	// are matched to the header as mapped columns are, and written as spelled here.
 	Key []string
+	// Named is like Key for the columns of other settings, except that they play
+	// no part in finding the header. No name is in either twice.
+	Named []Column
 	reader.Options
 	// Readers adds or replaces formats, by extension, such as ".xlsx".
 	Readers map[string]reader.Func
+}
+
+// A Column is one that a setting names.
+type Column struct {
+	Name, Setting string
+	// Optional lets a table lack it.
+	Optional bool
 }
 
 func (o *Options) plan() *mapping.Plan {
@@ -50,6 +60,18 @@ func (o *Options) wanted() []string {
 	}
 	names, _ := o.plan().Sources()
 	return names
+}
+
+// columns returns those to find in a table's header. The wanted ones are first.
+func (o *Options) columns() (columns []Column) {
+	setting, more := "format", []Column(nil)
+	if o.Mapping == nil {
+		setting, more = "state.property", o.Named
+	}
+	for _, name := range o.wanted() {
+		columns = append(columns, Column{Name: name, Setting: setting})
+	}
+	return append(columns, more...)
 }
 
 // ErrEmpty is the permanent error for a file that holds nothing but blanks.

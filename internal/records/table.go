@@ -19,7 +19,7 @@ type table struct {
 	taken   map[string]bool
 	open    bool     // a row may be wider than the header
 	exact   bool     // not even by empty cells
-	wanted  []int    // the column of each of Options.wanted
+	wanted  []int    // the column of each of Options.columns
 	aliases []string // by column: the name that pandas would give it
 }
 
@@ -148,20 +148,25 @@ func (t *table) find(names []string) []int {
 }
 
 func (t *table) findWanted(opts *Options, line int, sheet bool) error {
-	names, setting := opts.wanted(), "format"
-	if opts.Mapping == nil {
-		setting = "state.property"
+	columns := opts.columns()
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
 	}
 	t.wanted = t.find(names)
+	var setting string // the first that misses a column
 	var missing []string
-	for i, col := range t.wanted {
-		switch {
+	for i, c := range columns {
+		switch col := t.wanted[i]; {
 		case col == ambiguous:
-			return errorAt(line, "%s names the column %q, and several headers are like that: spell it as one of %s", setting, names[i], listNames(t.names))
+			return errorAt(line, "%s names the column %q, and several headers are like that: spell it as one of %s", c.Setting, c.Name, listNames(t.names))
+		case col == notFound && c.Optional:
 		case col == notFound:
-			missing = append(missing, names[i])
+			if setting = cmp.Or(setting, c.Setting); setting == c.Setting {
+				missing = append(missing, c.Name)
+			}
 		case opts.Mapping == nil:
-			t.names[col], t.taken[names[i]] = names[i], true
+			t.names[col], t.taken[c.Name] = c.Name, true
 		}
 	}
 	if len(missing) > 0 {
