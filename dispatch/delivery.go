@@ -65,6 +65,17 @@ func onDrain(ctx context.Context, f func()) (stop func() bool) {
 	return context.AfterFunc(draining, f)
 }
 
+// waitContext is for a delivery that waits for its turn. It ends at until, or
+// when the server starts to drain.
+func waitContext(ctx context.Context, until time.Time) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithDeadline(ctx, until)
+	stop := onDrain(ctx, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
 func earlier(a, b time.Time) time.Time {
 	if b.Before(a) {
 		return b

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"runtime/debug"
@@ -27,6 +28,10 @@ type Options struct {
 	// more than ten minutes means ten. [Jobs] waits for its quota or for a batch
 	// only as long as this allows. It is not a timeout on the Func.
 	AckDeadline time.Duration
+	// MaxOutstandingBytes bounds the bodies of the HTTP requests being handled,
+	// those of up to 64 KiB aside. Others wait unread, as long as AckDeadline
+	// allows, and are then nacked. Zero means [DefaultMaxOutstandingBytes].
+	MaxOutstandingBytes int64
 	// Unwrapped says that the subscription unwraps payloads and writes no
 	// metadata. See [envelope.Options].
 	Unwrapped bool
@@ -40,8 +45,9 @@ type Options struct {
 // A Handler gives messages to a [Func], and turns its errors into
 // acknowledgements.
 type Handler struct {
-	fn   Func
-	opts Options
+	fn     Func
+	opts   Options
+	budget budget
 }
 
 // NewHandler returns a handler for fn.
@@ -49,6 +55,7 @@ func NewHandler(fn Func, opts *Options) *Handler {
 	h := &Handler{fn: fn, opts: *cmp.Or(opts, new(Options))}
 	h.opts.Logger = cmp.Or(h.opts.Logger, slog.Default())
 	h.opts.AckDeadline = min(max(h.opts.AckDeadline, 0), maxAckDeadline)
+	h.budget = newBudget(cmp.Or(max(h.opts.MaxOutstandingBytes, 0), DefaultMaxOutstandingBytes))
 	if h.opts.DeadLetters == nil && !h.opts.Drop {
 		h.opts.Logger.Warn("no dead-letter sink is set, so rejected messages are nacked: the subscription needs a dead-letter policy and a retry policy")
 	}
@@ -64,11 +71,17 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "messages are delivered by POST", http.StatusMethodNotAllowed)
 		return
 	}
-	result := h.deliver(r.Context(), DefaultAckDeadline, func() (*envelope.Message, error) {
+	var taken int64
+	defer func() { h.budget.release(taken) }()
+	result := h.deliver(r.Context(), DefaultAckDeadline, func(until time.Time) (_ *envelope.Message, err error) {
 		if r.ContentLength > envelope.MaxBodySize {
 			return nil, &envelope.Error{Err: envelope.ErrTooLarge}
 		}
-		return envelope.Parse(r.Header, r.Body, &envelope.Options{Unwrapped: h.opts.Unwrapped})
+		var body io.Reader
+		if body, taken, err = h.budget.admit(r, until); err != nil {
+			return nil, err
+		}
+		return envelope.Parse(r.Header, body, &envelope.Options{Unwrapped: h.opts.Unwrapped})
 	})
 	switch {
 	case result.Ack:
@@ -88,24 +101,25 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // acknowledges it if the result says so, and is taken to extend its deadline
 // meanwhile: an AckDeadline of zero means ten minutes here.
 func (h *Handler) Deliver(ctx context.Context, m *envelope.Message) Result {
-	return h.deliver(ctx, maxAckDeadline, func() (*envelope.Message, error) { return m, nil })
+	return h.deliver(ctx, maxAckDeadline, func(time.Time) (*envelope.Message, error) { return m, nil })
 }
 
 // DeliverEvent handles the event of a Cloud Function, and returns what the
 // function should: nil to acknowledge it.
 func (h *Handler) DeliverEvent(ctx context.Context, e envelope.Event) error {
-	parse := func() (*envelope.Message, error) { return envelope.ParseEvent(e) }
+	parse := func(time.Time) (*envelope.Message, error) { return envelope.ParseEvent(e) }
 	if result := h.deliver(ctx, DefaultAckDeadline, parse); !result.Ack {
 		return result.Err
 	}
 	return nil
 }
 
-func (h *Handler) deliver(ctx context.Context, defaultDeadline time.Duration, parse func() (*envelope.Message, error)) Result {
+// deliver handles the message that parse gives, which may wait until the given time.
+func (h *Handler) deliver(ctx context.Context, defaultDeadline time.Duration, parse func(until time.Time) (*envelope.Message, error)) Result {
 	start := time.Now()
+	d := &delivery{patience: patience(start, cmp.Or(h.opts.AckDeadline, defaultDeadline))}
 	var r Result
-	if r.Message, r.Err = parse(); r.Err == nil {
-		d := &delivery{patience: patience(start, cmp.Or(h.opts.AckDeadline, defaultDeadline))}
+	if r.Message, r.Err = parse(d.patience); r.Err == nil {
 		r.Err = h.call(context.WithValue(ctx, deliveryKey{}, d), r.Message)
 		d.mu.Lock()
 		r.Job, r.Execution, r.Duplicate = d.job, d.execution, d.duplicate

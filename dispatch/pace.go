@@ -50,9 +50,8 @@ func await(ctx context.Context, limiter *rate.Limiter, until time.Time) error {
 	if limiter.Allow() {
 		return nil
 	}
-	ctx, cancel := context.WithDeadline(ctx, until)
+	ctx, cancel := waitContext(ctx, until)
 	defer cancel()
-	defer onDrain(ctx, cancel)()
 	return limiter.Wait(ctx)
 }
 

@@ -17,6 +17,8 @@ import (
 // DefaultDrainTimeout fits the ten seconds between Cloud Run's SIGTERM and its SIGKILL.
 const DefaultDrainTimeout = 9 * time.Second
 
+const readTimeout = time.Minute
+
 // ServerOptions adjusts [Serve]. A nil *ServerOptions means the defaults.
 type ServerOptions struct {
 	// Listener is closed by Serve. Nil means every interface, at the port in the
@@ -31,8 +33,8 @@ type ServerOptions struct {
 
 // Serve gives every POST to h and answers GET /health, until ctx ends or the
 // process gets SIGTERM or an interrupt. Then it drains: open batches start at
-// once, deliveries that wait for quota are nacked, and the rest may finish. It
-// returns nil if they all did.
+// once, deliveries that wait for quota or memory are nacked, and the rest may
+// finish. It returns nil if they all did.
 func Serve(ctx context.Context, h http.Handler, opts *ServerOptions) error {
 	opts = cmp.Or(opts, new(ServerOptions))
 	logger := cmp.Or(opts.Logger, slog.Default())
@@ -56,7 +58,7 @@ func Serve(ctx context.Context, h http.Handler, opts *ServerOptions) error {
 		Handler:           mux,
 		BaseContext:       func(net.Listener) context.Context { return base },
 		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute,
+		ReadTimeout:       readTimeout,
 		IdleTimeout:       620 * time.Second, // Longer than Google's front ends keep a connection.
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
