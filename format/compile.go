@@ -99,6 +99,10 @@ func (c *compiler) field(f Field, slot int, path string) error {
 	switch {
 	case !utf8.ValidString(name):
 		return yamlconf.Errorf(f.line, "%s: the name %q is not UTF-8", path, name)
+	case f.shorthand && name != f.Source && slices.Contains(c.types(), name):
+		return yamlconf.Errorf(f.line, "%s: write {conversion: %s} to convert the field, or {name: %[2]s} to rename it", path, name)
+	case f.shorthand && (strings.HasPrefix(f.Name, "name:") || strings.HasPrefix(f.Name, "conversion:")):
+		return yamlconf.Errorf(f.line, "%s: in %q, a space must follow the colon", path, name)
 	case o == nil:
 		o = &output{Output: mapping.Output{Name: name}, path: path, line: f.line}
 		o.lacks = map[string]string{longitude: latitude, latitude: longitude}[axis]
@@ -164,10 +168,15 @@ func (c *compiler) step(conv Conversion) (convert.Step, error) {
 		}
 		return convert.GeoPoint(order == "lat,lon"), nil
 	}
+	return nil, fmt.Errorf("unknown type %q (the types are %s)", conv.Type, strings.Join(c.types(), ", "))
+}
+
+// types returns the names of the conversions.
+func (c *compiler) types() []string {
 	types := []string{"numeric", "datetime", "prefix_value", "geojson", "geojson_point"}
 	types = slices.AppendSeq(slices.AppendSeq(types, maps.Keys(simpleSteps)), maps.Keys(c.custom))
 	slices.Sort(types)
-	return nil, fmt.Errorf("unknown type %q (the types are %s)", conv.Type, strings.Join(types, ", "))
+	return types
 }
 
 // checkSettings refuses a setting that the conversion would ignore.

@@ -80,6 +80,8 @@ func TestNumeric(t *testing.T) {
 	conversions(t, "numeric", `
 		"12" | "12.0" | 12.000 | " 012 " | "+12" | "12." | "1.2E+01" | 120e-1 | "１２．０" => 12
 		"0" | "-0" | "-0.0" | "0e9" | "00" => 0
+		"1299,-" | "1.299,-" | "€ 1.299,--" | "1'299.–" | "1 299,— €" => 1299
+		"-12,-" | "12,00-" => -12
 		"100" | "100.00" | 1e2 => 100
 		"0.5" | ".5" | "0,5" | "0.500" | "0,500" => 0.5
 		"123456789012345678901234567890.123456789" => 123456789012345678901234567890.123456789
@@ -144,6 +146,8 @@ func TestDatetime(t *testing.T) {
 		1 => "1900-01-01T00:00:00Z"
 		1e9 | -1 => !outside the years`)
 	conversions(t, "{type: datetime, timezone: Europe/Amsterdam}", `"2021-07-01T10:00:00Z" | "2021-07-01 12:00:00" | 1625133600 => "2021-07-01T12:00:00+02:00"`)
+	conversions(t, "{type: datetime, timezone: Etc/UTC, format: '%FT%TZ'}", `1625133600 => "2021-07-01T10:00:00Z"`)
+	conversions(t, "{type: datetime, timezone: Europe/Amsterdam, format: '%R %Z'}", `1625133600 => "12:00 CEST"`)
 	conversions(t, "{type: datetime, input_timezone: Europe/Amsterdam}", `"2021-07-01T10:00:00Z" | "2021-07-01 12:00:00" => "2021-07-01T10:00:00Z"`)
 }
 

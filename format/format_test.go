@@ -77,6 +77,10 @@ func TestStructure(t *testing.T) {
 
 func TestSpecErrors(t *testing.T) {
 	for text, want := range map[string]string{
+		"a: hash":               "line 1: format.a: write {conversion: hash} to convert the field, or {name: hash}",
+		"a: [trim, numeric]":    "write {conversion: trim}",
+		"a:\n  conversion:hash": "a space must follow the colon",
+		"a: {conversion: {type: datetime, format: '%FT%TZ', timezone: Europe/London}}": "ends in Z, which says UTC",
 		"a:\n  nam: x":                    `line 2: format.a: unknown key "nam"`,
 		"a:\nb:\na:":                      "line 3",
 		"- a":                             "line 1: format: want keys and values",

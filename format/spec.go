@@ -22,7 +22,8 @@ type Field struct {
 	// object to the top level of the output.
 	Subfields Spec
 
-	line int
+	line      int
+	shorthand bool // Name was all that the YAML had
 }
 
 // A Conversion changes a value.
@@ -100,6 +101,7 @@ func (d *specDecoder) spec(n *yaml.Node, path string, depth int) (Spec, error) {
 
 func (d *specDecoder) field(f *Field, n *yaml.Node, path string, depth int) error {
 	if n.Kind == yaml.ScalarNode {
+		f.shorthand = true
 		return yamlconf.Value(n, path, &f.Name)
 	}
 	return yamlconf.Decode(n, path, yamlconf.Fields{

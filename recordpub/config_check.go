@@ -83,6 +83,8 @@ func (c *Config) validateState() error {
 		return c.errorf("state.bucket", "must be a bucket's name with type gcs; a folder in it goes in state.path")
 	case s.Type == "file" && s.Path == "":
 		return c.errorf("state.path", "is required with type file")
+	case s.Type == "file" && strings.HasPrefix(s.Path, "~"):
+		return c.errorf("state.path", "only a shell expands ~: give the whole path")
 	case len(s.Key) == 0 || slices.Contains(s.Key, ""):
 		return c.errorf("state.property", "must name the field or fields that identify a record")
 	case len(slices.Compact(slices.Sorted(slices.Values(s.Key)))) < len(s.Key):

@@ -91,6 +91,10 @@ func load(text []byte) error {
 
 // In each config, the last line is the faulty one.
 var badConfigs = map[string]string{
+	"files:\n  include: *.csv":                                          "in quotes",
+	"files:\n  include: [a.csv, **/*.csv]":                              "in quotes",
+	"format:\n  a:\n    conversion:\n      format: %Y-%m-%d":            "in quotes",
+	"state:\n  type: file\n  path: ~/ledger":                            "only a shell expands",
 	"topic: {}\ntopics: {}":                                             "topics",
 	"topic:\n  id: a\n  id: b":                                          "id",
 	"topic:\n  id: a\n  batchsize: 1":                                   "batchsize",

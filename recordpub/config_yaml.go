@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -76,6 +77,7 @@ func syntaxError(data []byte, err error) error {
 			return got != nil && got.Error() == err.Error()
 		})
 	}
+	needsQuotes := regexp.MustCompile(`(^- +|: +|[\[,] *)(%|\*[.*/]|@)`)
 	// It may notice a fault a line early or late.
 	for i := max(line-2, 0); i <= line && i < len(lines); i++ {
 		switch text := bytes.TrimLeft(lines[i], " "); {
@@ -87,6 +89,8 @@ func syntaxError(data []byte, err error) error {
 			return yamlconf.Errorf(i+1, "%s: remove the Markdown fence", message)
 		case bytes.HasSuffix(bytes.TrimSpace(text), []byte(": ,")):
 			return yamlconf.Errorf(i+1, "%s: put the comma in quotes", message)
+		case needsQuotes.Match(text):
+			return yamlconf.Errorf(i+1, "%s: put a value that starts with %%, *. or @ in quotes", message)
 		}
 	}
 	return yamlconf.Errorf(line, "%s", message)

@@ -43,6 +43,7 @@ const (
 	decimalPoint             // a number could only have a decimal point
 	decimalComma             // a number could only have a decimal comma
 	assumedPoint             // a number like 1.234 was read with no such evidence
+	earlyMillis              // a count of milliseconds was for a time before 2001
 )
 
 func (c *Context) habit(i int) *byte {

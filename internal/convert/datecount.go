@@ -106,8 +106,9 @@ func (m *moment) setCount(n count, unit string) {
 }
 
 // guessCount tells what a number counts from its size. Each reading gets the
-// range in which the others would be absurd.
-func (m *moment) guessCount(n count) (why string) {
+// range in which the others would be absurd. Seconds are not, in a column whose
+// milliseconds reach back towards 1970, as dates of birth do.
+func (m *moment) guessCount(c *Context, n count, habit int) (why string) {
 	const ambiguous = "could be a date in several ways: set input_format to a layout, " +
 		epochSeconds + ", " + epochMilliseconds + " or " + spreadsheetDays
 	switch {
@@ -117,9 +118,17 @@ func (m *moment) guessCount(n count) (why string) {
 		}
 	case n.digits == 5 && !n.negative && n.whole >= 10000 && n.whole <= 73050: // 1927 to 2099
 		m.setCount(n, spreadsheetDays)
-	case n.digits <= 10 && (n.whole >= 1e8 || n.negative || n.whole == 0 && n.digits == 1 && n.billionth == 0):
+	case n.digits == 1 && n.whole == 0 && n.billionth == 0:
+		m.setEpoch(n, time.Second)
+	case n.digits <= 10 && (n.whole >= 1e8 || n.negative):
+		if c.Unsure = true; *c.habit(habit)&earlyMillis != 0 {
+			return ambiguous
+		}
 		m.setEpoch(n, time.Second)
 	case n.digits <= 13 && n.whole >= 1e10:
+		if n.whole < 1e12 || n.negative {
+			*c.habit(habit) |= earlyMillis
+		}
 		m.setEpoch(n, time.Millisecond)
 	case n.digits == 16:
 		m.setEpoch(n, time.Microsecond)

@@ -55,6 +55,9 @@ func (d Datetime) Step() (Step, error) {
 	if out := timefmt.Format(probe, bare); out == bare || strings.Contains(out, "%") {
 		return nil, fmt.Errorf("format %q is not a strftime layout such as %%Y-%%m-%%d", d.Layout)
 	}
+	if strings.HasSuffix(bare, "Z") && !strings.HasSuffix(bare, "%Z") && !isUTC(d.Zone, probe) {
+		return nil, fmt.Errorf("format %q ends in Z, which says UTC, but timezone is %s: write %%:z in place of Z, or if that is the zone of the input, set input_timezone instead", d.Layout, d.Zone)
+	}
 	switch d.InputLayout {
 	case "":
 	case epochSeconds, epochMilliseconds, spreadsheetDays:
@@ -74,6 +77,13 @@ func (d Datetime) Step() (Step, error) {
 	d.namesZone = strings.Contains(d.InputLayout, "%Z") && !strings.Contains(d.InputLayout, "%z")
 	d.isEpoch = strings.Contains(d.InputLayout, "%s")
 	return d.convert, nil
+}
+
+// isUTC reports whether a zone keeps UTC in the year from t.
+func isUTC(zone *time.Location, t time.Time) bool {
+	_, now := t.In(zone).Zone()
+	_, later := t.AddDate(0, 6, 0).In(zone).Zone()
+	return now == 0 && later == 0
 }
 
 func (d *Datetime) convert(c *Context, v Value) Value {
@@ -132,7 +142,7 @@ func (d *Datetime) read(c *Context, m *moment, text []byte, free bool) (why stri
 		m.setCount(n, d.InputLayout)
 		return ""
 	case isCount:
-		return m.guessCount(n)
+		return m.guessCount(c, n, d.Habit)
 	}
 	if ms, ok := odataDate(text); ok {
 		m.setEpoch(ms, time.Millisecond)

@@ -71,14 +71,16 @@ func (c *Context) written(v Value, locale Locale, habit int) Value {
 		return null
 	}
 	var n numeral
-	if !v.IsString() || !c.scan(&n, text, locale.Thousands) {
+	if !v.IsString() {
 		return refuse(v, "is not a number")
+	} else if !c.scan(&n, text, locale.Thousands) {
+		return refuse(v, "is not a number; in a table, na_values lists the texts that mean null")
 	}
 	mark := locale.decimal()
 	guess := mark == 0
 	if guess && n.twoReadings() && locale.Thousands == 0 {
 		if n.last == ',' || !c.trustPoint(habit) {
-			return refuse(v, `can be %s or %s.%s: set decimal to "." or ","`, n.digits, n.digits[:n.lastAt], n.digits[n.lastAt:])
+			return n.refuseInDoubt(v)
 		}
 		mark, guess = '.', false
 	} else if guess {
@@ -94,6 +96,10 @@ func (c *Context) written(v Value, locale Locale, habit int) Value {
 		return refuse(v, `has a decimal comma, but an earlier number like 1.234 was read with a decimal point: set decimal`)
 	}
 	return c.write(&n)
+}
+
+func (n *numeral) refuseInDoubt(v Value) Value {
+	return refuse(v, `can be %s or %s.%s: set decimal to "." or ","`, n.digits, n.digits[:n.lastAt], n.digits[n.lastAt:])
 }
 
 // trustPoint reports whether the point of a number like 1.234 is its decimal
@@ -133,12 +139,30 @@ func Integer(_ *Context, v Value) Value {
 	return v
 }
 
-// Infer makes a number of text that is a JSON number, once the file's own
-// decimal and thousands marks are allowed for.
-func Infer(c *Context, v Value) Value {
-	if v.Kind != rawjson.Plain && v.Kind != rawjson.Text {
-		return v
+// Infer returns a step that makes a number of text that is a JSON number, once
+// the file's own decimal and thousands marks are allowed for. With no marks set,
+// it refuses 1.234 in a column that has a decimal comma.
+func Infer(habit int) Step {
+	return func(c *Context, v Value) Value {
+		if v.Kind != rawjson.Plain && v.Kind != rawjson.Text {
+			return v
+		}
+		if p := plainNumber(v.Bytes); p.mark != 0 && c.Locale.decimal() == 0 {
+			var n numeral
+			switch doubtful := len(v.Bytes)-p.point == 4 && c.scan(&n, v.Bytes, 0) && n.twoReadings(); {
+			case !doubtful && p.mark == ',':
+				*c.habit(habit) |= decimalComma
+			case doubtful && p.mark == '.':
+				if c.Unsure = true; *c.habit(habit)&decimalComma != 0 {
+					return n.refuseInDoubt(v)
+				}
+			}
+		}
+		return c.infer(v)
 	}
+}
+
+func (c *Context) infer(v Value) Value {
 	mark := c.Locale.decimal()
 	if rawjson.IsNumber(v.Bytes) && (mark != ',' || bytes.IndexByte(v.Bytes, '.') < 0) {
 		return Value{Bytes: v.Bytes, Kind: rawjson.Number}

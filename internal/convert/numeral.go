@@ -85,6 +85,8 @@ func stripAffixes(text []byte) (rest []byte, negative bool) {
 			text, signed, negative = text[1:len(text)-1], true, true
 		case !signed && (head == '-' || head == '−' || head == '+'):
 			text, signed, negative = text[headSize:], true, head != '+'
+		case isDash(tail) && endsInMark(bytes.TrimRightFunc(text, isDash)): // 12,- has no cents
+			text = bytes.TrimRightFunc(text, isDash)
 		case !signed && tail == '-':
 			text, signed, negative = text[:len(text)-1], true, true
 		case !priced && unicode.Is(unicode.Sc, head):
@@ -97,6 +99,12 @@ func stripAffixes(text []byte) (rest []byte, negative bool) {
 		text = trim(text)
 	}
 	return text, negative
+}
+
+func isDash(r rune) bool { return r == '-' || r == '–' || r == '—' }
+
+func endsInMark(b []byte) bool {
+	return bytes.HasSuffix(b, []byte(",")) || bytes.HasSuffix(b, []byte("."))
 }
 
 // twoReadings reports whether n is like 1,234 or 1.234.

@@ -251,6 +251,12 @@ func TestAmbiguousColumns(t *testing.T) {
 		{name: "comma shown later", config: number, data: "n\tx\n1.234\t\n2,5\t", want: "bad 2 set decimal\n{'n':2.5}"},
 		{name: "grouping shown later", config: number, data: "n,x\n1.234,\n1.234.567,", want: "bad 2 set decimal\n{'n':1234567}"},
 		{name: "comma in another column", config: "format: {n: {conversion: numeric}, x: {conversion: numeric}}", data: "n\tx\n1.234\t2,5", want: "bad 2 set decimal"},
+		{name: "inferred, with a comma shown later", config: "infer_numbers: true", data: "n;x\n1.234;1.234\n12,50;0.5\n0.125;", want: "bad 2 set decimal\n{'n':'12,50','x':0.5}\n{'n':0.125,'x':null}"},
+		{
+			name: "milliseconds around 1970", config: date, data: "n,x\n5097600000,\n-2678400000,\n631152000000,\n0,",
+			want: "bad 2 epoch_milliseconds\nbad 3 epoch_milliseconds\n{'n':'1990-01-01T00:00:00Z'}\n{'n':'1970-01-01T00:00:00Z'}",
+		},
+		{name: "recent seconds and milliseconds", config: date, data: "n,x\n1700000000,\n1700000000000,", want: "{'n':'2023-11-14T22:13:20Z'}\n{'n':'2023-11-14T22:13:20Z'}"},
 		{name: "decimal", config: number + "\ncsv: {decimal: ','}", data: "n;x\n1.234;\n1,234;\n1.5;", want: "{'n':1234}\n{'n':1.234}\nbad 4 decimal is"},
 		{name: "thousands", config: number + "\ncsv: {thousands: ','}", data: "n;x\n1.234;\n1,234;", want: "{'n':1.234}\n{'n':1234}"},
 		{

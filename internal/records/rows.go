@@ -138,7 +138,7 @@ func newCellRule(opts *Options, nulls []string, dtype string, habit int) *cellRu
 	case dtype == "str":
 		r.steps = []convert.Step{convert.String}
 	case opts.InferNumbers:
-		r.steps = []convert.Step{convert.Infer}
+		r.steps = []convert.Step{convert.Infer(habit)}
 	case len(nulls) == 0:
 		return nil
 	}
