@@ -5,7 +5,9 @@ package atom
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/runbridge/runbridge/internal/xmlscan"
@@ -32,10 +34,15 @@ func Read(ctx context.Context, r io.Reader, opts *reader.Options, out reader.Out
 	if err == nil {
 		err = f.xml.Finish()
 	}
-	if err == nil && f.records == 0 && f.plainEntries > 0 {
+	switch {
+	case err != nil || f.records > 0:
+		return err
+	case f.plainEntries > 0:
 		return errors.New("no entry has m:properties: this is a plain Atom feed, not an OData one")
+	case f.foreign != "":
+		return fmt.Errorf("the feed has <%.40s> and no <entry>, so it is not OData Atom; convert other XML to JSON or CSV", f.foreign)
 	}
-	return err
+	return nil
 }
 
 type feed struct {
@@ -44,6 +51,7 @@ type feed struct {
 	tree tree
 
 	records, plainEntries int
+	foreign               string // the feed's first element that is not Atom's
 }
 
 func (f *feed) readFeed() (err error) {
@@ -55,9 +63,20 @@ func (f *feed) readFeed() (err error) {
 			err = f.out.Bad(f.xml.Line(), "", "a delta feed's deleted entry has no properties to publish")
 		case "error":
 			f.readError()
+		default:
+			if f.foreign == "" && !slices.Contains(feedMetadata, string(f.xml.Name())) {
+				f.foreign = string(f.xml.Name())
+			}
 		}
 	}
 	return err
+}
+
+// feedMetadata is what a feed with no entries may hold: Atom's elements, and the
+// counts of OData and OpenSearch.
+var feedMetadata = []string{
+	"author", "category", "contributor", "generator", "icon", "id", "link", "logo", "rights", "subtitle", "title", "updated",
+	"annotation", "count", "itemsPerPage", "startIndex", "totalResults",
 }
 
 // readEntry passes over links, and so over the entries expanded inside them.

@@ -31,6 +31,7 @@ func TestCorpus(t *testing.T) { readertest.Corpus(t, ".xml", atom.Read) }
 var values = []struct{ properties, want string }{
 	{``, `{}`},
 	{`<d:a>007</d:a><d:b> x "y"&#10;</d:b><d:c/><d:d m:type="Edm.String"> </d:d>`, `{"a":"007","b":" x \"y\"\n","c":"","d":" "}`},
+	{`<d:a>&#xD83D;&#xDE00;&#55357;&#56832;</d:a>`, `{"a":"😀😀"}`},
 	{`<d:a>x<!-- c --><![CDATA[<y>]]></d:a>`, `{"a":"x<y>"}`},
 	{`<d:a m:null="true"/><d:b m:type="Edm.Int32" m:null="1"/><d:c m:null="false">x</d:c>`, `{"a":null,"b":null,"c":"x"}`},
 	{`<d:a m:type="Edm.Int64">9223372036854775807</d:a><d:b m:type="Decimal">-1.10</d:b>`, `{"a":9223372036854775807,"b":-1.10}`},
@@ -87,8 +88,9 @@ func TestWhichEntriesAreRecords(t *testing.T) {
 func TestFileErrors(t *testing.T) {
 	const failure = `<m:error><m:code>500</m:code><m:message xml:lang="en">Timed out</m:message></m:error>`
 	for doc, want := range map[string]string{
-		`<rss><channel/></rss>`:                           "the document is <rss>, not an OData Atom <feed>",
-		`<feed><entry><title>Blog</title></entry></feed>`: "plain Atom feed",
+		`<feed><title/><product><id>1</id></product></feed>`: "has <product> and no <entry>",
+		`<rss><channel/></rss>`:                              "the document is <rss>, not an OData Atom <feed>",
+		`<feed><entry><title>Blog</title></entry></feed>`:    "plain Atom feed",
 		failure:                                          `sent an error in place of records: "500: Timed out"`,
 		`<feed>` + entry("") + failure:                   "500: Timed out",
 		`<feed>` + entry(""):                             "cut short",

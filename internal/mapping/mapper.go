@@ -38,6 +38,11 @@ func NewMapper(plan *Plan, ctx *convert.Context) *Mapper {
 // Clear makes every value missing.
 func (m *Mapper) Clear() { clear(m.Values[:m.plan.read]) }
 
+// Unrelated reports whether the record has none of the fields that the plan takes.
+func (m *Mapper) Unrelated() bool {
+	return m.plan != nil && !slices.ContainsFunc(m.plan.top.slots, func(slot int) bool { return m.Values[slot].Kind != rawjson.Missing })
+}
+
 // A Fault is the first field of a record that could not be written.
 type Fault struct{ Field, Reason string }
 

@@ -235,14 +235,14 @@ func (m *Mapper) match(s *shape, g *group, mem *member, name string) {
 	if s.folded == nil {
 		s.folded = map[string]int{}
 		for _, slot := range g.slots {
-			folded := Fold(m.plan.sources[slot].name)
+			folded := Loose(m.plan.sources[slot].name)
 			if _, taken := s.folded[folded]; taken {
 				slot = unused // the plan itself tells such names apart
 			}
 			s.folded[folded] = slot
 		}
 	}
-	if slot, ok := s.folded[Fold(name)]; ok {
+	if slot, ok := s.folded[Loose(name)]; ok {
 		mem.slot, mem.inexact = slot, true
 	}
 }

@@ -2,13 +2,7 @@
 // is worked out once.
 package mapping
 
-import (
-	"strings"
-
-	"golang.org/x/text/unicode/norm"
-
-	"github.com/runbridge/runbridge/internal/convert"
-)
+import "github.com/runbridge/runbridge/internal/convert"
 
 // A Plan says which values to take from a record and what to write. Each value
 // has a slot, a small number. A finished plan is only read.
@@ -158,14 +152,3 @@ func (p *Plan) NewHabit() int {
 
 // Habits returns the highest index that is reserved.
 func (p *Plan) Habits() int { return p.habits }
-
-// Tidy removes the white space and invisible marks around a name.
-func Tidy(name string) string {
-	return strings.TrimSpace(strings.Trim(strings.TrimSpace(name), "\ufeff\u200b\u200e\u200f"))
-}
-
-// Fold returns the same text for names that differ only in case, in the amount
-// of white space, or in how their accents are encoded.
-func Fold(name string) string {
-	return norm.NFC.String(strings.ToLower(strings.ToUpper(strings.Join(strings.Fields(Tidy(name)), " "))))
-}

@@ -15,6 +15,8 @@ type Chunk struct {
 	out     mapping.Buffer
 	index   []entry
 	badSize int // roughly, the bytes that Bad holds
+	// unrelated counts the objects that have none of the mapped fields.
+	unrelated int
 }
 
 // An entry locates a record. It starts where the one before it stops.
@@ -68,6 +70,7 @@ func (c *Chunk) reset() {
 		*c = Chunk{} // one huge record need not cost memory for ever
 	}
 	c.out.Data, c.out.Ends, c.index, c.Bad, c.badSize = c.out.Data[:0], c.out.Ends[:0], c.index[:0], c.Bad[:0], 0
+	c.unrelated = 0
 }
 
 // add writes the record that m holds, as a good or a bad one.
@@ -75,6 +78,9 @@ func (c *Chunk) add(m *mapping.Mapper, line int) {
 	data, ends := len(c.out.Data), len(c.out.Ends)
 	fault := m.Write(&c.out)
 	if fault == nil {
+		if len(c.out.Ends) == ends && m.Unrelated() {
+			c.unrelated++
+		}
 		c.index = append(c.index, entry{line, uint32(len(c.out.Data)), uint32(len(c.out.Ends))})
 		return
 	}

@@ -81,7 +81,7 @@ func (f *feed) readHeader(in *input, seps []string) (*table, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.dialect, t.open, t.exact = best.dialect, t.open && best.header < 0, best.mayShift(len(t.names))
+		t.dialect, t.open, t.shift = best.dialect, t.open && best.header < 0, best.shiftRisk(len(t.names))
 		in.drop(end)
 		return t, nil
 	}
@@ -119,8 +119,13 @@ func parseRows(w *worker, at cursor) (cursor, bool, error) {
 			})
 		case s.excess:
 			w.chunk.addBad(Bad{Line: at.line, Reason: fmt.Sprintf("the row has more than %d cells, which is the limit", mapping.MaxFields)})
+		case (s.lines > 1 || e == atEnd) && w.opts.CSV.QuoteChar == "" && w.table.holdsRows(w.data[at.pos:next]):
+			return at, false, errorAt(at.line, "a quote opens here and runs over lines that look like whole rows: "+
+				`set csv_dialect_parameters.quotechar to '' if quotes are ordinary text, or to '"' if that is one cell`)
 		default:
-			m.add(w, s.cells, at.line)
+			if err := m.add(w, s.cells, at.line); err != nil {
+				return at, false, err
+			}
 		}
 		at = cursor{next, at.line + s.lines}
 	}

@@ -2,7 +2,6 @@ package records
 
 import (
 	"bytes"
-	"strings"
 	"unicode"
 
 	"github.com/runbridge/runbridge/internal/mapping"
@@ -83,36 +82,10 @@ func (s *sample) canBeHeader(i, matches int) bool {
 	return matches > 1 || s.rows[i].isLabels() && (s.rows[i].filled > s.rows[s.header].filled || s.contrast(i))
 }
 
-// mayShift reports whether an empty cell past the given width could come from a
-// separator inside a cell, rather than from one at the end of the row: the last
-// column is at times empty, and most rows have no such cell.
-func (s *sample) mayShift(width int) bool {
-	longer, emptyLast, rows := 0, false, s.rows[s.header+1:]
-	for _, row := range rows {
-		if len(row.cells) > width {
-			longer++
-		} else if row.extent < width {
-			emptyLast = true
-		}
-	}
-	return emptyLast && 2*longer < len(rows)
-}
-
-// loose returns the same text for names that differ only as [mapping.Fold]
-// allows, or in how their words are joined.
-func loose(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == ' ' || r == '_' || r == '-' {
-			return -1
-		}
-		return r
-	}, mapping.Fold(name))
-}
-
 func looseSet(names []string) map[string]bool {
 	set := make(map[string]bool, len(names))
 	for _, name := range names {
-		set[loose(name)] = true
+		set[mapping.Loose(name)] = true
 	}
 	return set
 }
@@ -124,15 +97,19 @@ func (r *sampleRow) matches(wanted map[string]bool) int {
 	}
 	found := map[string]bool{}
 	for _, c := range r.cells {
-		if name := loose(string(c.Bytes)); wanted[name] {
+		if name := mapping.Loose(string(c.Bytes)); wanted[name] {
 			found[name] = true
 		}
 	}
 	return len(found)
 }
 
-// mostTitleCells is how many cells the titles may have, beyond one a row.
-const mostTitleCells = 20
+const (
+	// mostTitleCells is how many cells the titles may have, beyond one a row.
+	mostTitleCells = 20
+	// mostPreambleRows is how many titles as wide as the table are looked for.
+	mostPreambleRows = 6
+)
 
 // afterTitles returns the first row that is not a title. Mistaking the header
 // for a title would lose a record in silence, so a row is a title only on good
@@ -141,6 +118,7 @@ func (s *sample) afterTitles() int {
 	width := s.usualWidth()
 	header := 0
 	narrow := true         // every row so far is too narrow to head the usual rows
+	words := true          // and none starts with a number or date
 	var filled, extent int // the most so far
 	for h, busy := 1, 0; h < len(s.rows); h++ {
 		above, row := &s.rows[h-1], &s.rows[h]
@@ -149,10 +127,12 @@ func (s *sample) afterTitles() int {
 		}
 		filled, extent = max(filled, above.filled), max(extent, above.extent)
 		narrow = narrow && s.isNarrow(above, width)
-		if row.filled <= filled || !row.isLabels() {
-			continue
-		}
+		words = words && classify(above.cells[0]) <= classText
 		switch {
+		case words && s.startsAfresh(h) &&
+			(row.filled > filled || row.filled == filled && !s.rows[header].isLabels() || row.filled > 1 && s.rows[header].isCaption()):
+		case row.filled <= filled || !row.isLabels():
+			continue
 		case s.followsGap(h) && (row.extent > extent || narrow) && (filled == 1 || h+1 < len(s.rows)):
 		case narrow && s.contrast(h):
 		case (narrow || h == 1) && s.followsTitle(h):
@@ -164,6 +144,12 @@ func (s *sample) afterTitles() int {
 		}
 	}
 	return header
+}
+
+// startsAfresh reports whether row h has a blank line above it, and is labels
+// above numbers or dates.
+func (s *sample) startsAfresh(h int) bool {
+	return s.rows[h].isLabels() && s.contrast(h) && s.followsGap(h)
 }
 
 // followsGap reports whether a blank line sets row h apart from those above, in
@@ -286,6 +272,12 @@ func (r *sampleRow) isLabels() bool {
 		}
 	}
 	return true
+}
+
+// isCaption reports whether the row starts like "Company:" or "# note".
+func (r *sampleRow) isCaption() bool {
+	first := bytes.TrimSpace(r.cells[0].Bytes)
+	return bytes.HasSuffix(first, []byte(":")) || len(first) > 1 && first[0] == '#'
 }
 
 // contrast reports whether row i has text above a number or date.

@@ -299,7 +299,7 @@ func (d *document) checkLone(object []byte, prefix string) error {
 		return nil
 	}
 	for i := range wanted {
-		wanted[i] = mapping.Fold(wanted[i])
+		wanted[i] = mapping.Loose(wanted[i])
 	}
 	v, _, err := rawjson.Parse(object, 0, 0, new([]byte))
 	if err != nil || v.Kind != rawjson.Compound {
@@ -317,7 +317,7 @@ func (d *document) checkLone(object []byte, prefix string) error {
 
 func countWanted(object []byte, wanted []string) (n int) {
 	for name := range rawjson.Members(object, new([]byte)) {
-		if slices.Contains(wanted, mapping.Fold(string(name))) {
+		if slices.Contains(wanted, mapping.Loose(string(name))) {
 			n++
 		}
 	}
@@ -329,7 +329,7 @@ func countWanted(object []byte, wanted []string) (n int) {
 func findRecords(object []byte, wanted []string, atLeast, levels int) string {
 	for name, v := range rawjson.Members(object, new([]byte)) {
 		switch {
-		case v.Kind != rawjson.Compound || slices.Contains(wanted, mapping.Fold(string(name))):
+		case v.Kind != rawjson.Compound || slices.Contains(wanted, mapping.Loose(string(name))):
 		case v.Bytes[0] == '[':
 			first, _, err := rawjson.Parse(v.Bytes, 1, 0, new([]byte))
 			empty := err != nil

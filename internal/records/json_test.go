@@ -46,7 +46,12 @@ func TestJSON(t *testing.T) {
 		{name: "repeated name, mapped", config: "format: {a: }", data: `[{"a":1,"b":1,"b":2},{"a":1,"a":2}]`, want: "{'a':1}\nbad 1 twice"},
 		{name: "missing and null", config: "format: {a: , b: {conversion: numeric}}", data: `[{"b":null},{"c":1}]`, want: "{'b':null}\n{}"},
 		{name: "other case", config: "format: {id: }", data: `[{"ID":1},{"ID":1,"id":2},{"id":3,"Id":1}]`, want: "{'id':1}\n{'id':2}\n{'id':3}"},
+		{name: "words joined otherwise", config: "format: {first_name: f, id: }", data: `[{"firstName":1,"_id":1},{"First Name":2},{"First_x0020_Name":3}]`, want: "{'f':1}\n{'f':2}\n{'f':3}"},
+		{name: "no mapped field", config: "format: {a: }", data: `[{"message":"denied"}]`, err: `has any of the fields "a"`},
+		{name: "only null to lift from", config: "format: {a: {subfields: {b: }}}", data: `[{"a":null}]`, want: "{}"},
+		{name: "pages as lines", file: "a.jsonl", config: rows + "\nformat: {a: }", data: "{\"rows\":[{\"a\":1}]}\n{\"rows\":[]}\n", err: "which JSON Lines ignores"},
 
+		{name: "first line cut off", file: "a.jsonl", data: "{\"a\":\"x\n{\"a\":1}\n{\"a\":2}\n", want: "bad 1 invalid\n" + two},
 		{name: "lines", file: "a.jsonl", config: rows, data: "{\"a\":1}\r\n \r\n{\"a\":2}", want: two},
 		{name: "CR lines", file: "a.ndjson", data: "{\"a\":1}\r{\"a\":2}\r", want: two},
 		{name: "joined lines", file: "a.jsonl", data: "\n\ufeff{\"a\":1}{\"a\":2}\n", want: two},

@@ -8,12 +8,10 @@ import (
 	"github.com/runbridge/runbridge/internal/rawjson"
 )
 
-// readJSONLines reads a record from each line. A file whose first line shows
+// readJSONLines reads a record from each line. A file whose first lines show
 // that it is laid out otherwise is read as a document.
 func (f *feed) readJSONLines(in *input) error {
-	first := in.buf[rawjson.SkipSpace(in.buf, 0):]
-	first, _, whole := bytes.Cut(first, []byte{in.eol})
-	if _, _, err := rawjson.Skip(first, 0, 0); rawjson.At(first, 0) == '[' || whole && err != nil && err.Truncated {
+	if isDocument(in.buf[rawjson.SkipSpace(in.buf, 0):], in.eol) {
 		return f.readJSON(in, "")
 	}
 	parse := jsonParser{eol: in.eol}.parseLines
@@ -32,6 +30,22 @@ func (f *feed) readJSONLines(in *input) error {
 		}
 	}
 	return nil
+}
+
+// isDocument reports whether b starts with an array, or with an object that goes
+// on past its line. One that a whole record follows was only cut off.
+func isDocument(b []byte, eol byte) bool {
+	if rawjson.At(b, 0) == '[' {
+		return true
+	}
+	first, rest, whole := bytes.Cut(b, []byte{eol})
+	if _, _, err := rawjson.Skip(first, 0, 0); !whole || err == nil || !err.Truncated {
+		return false
+	}
+	second, _, _ := bytes.Cut(rest, []byte{eol})
+	end, _, err := rawjson.Skip(second, 0, 0)
+	isRecord := rawjson.At(second, 0) == '{' && err == nil && rawjson.SkipSpace(second, end) == len(second)
+	return !isRecord || bytes.HasSuffix(bytes.TrimSpace(first), []byte("["))
 }
 
 type jsonParser struct {

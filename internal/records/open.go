@@ -118,13 +118,22 @@ func anyFormat(ext string) bool { return ext == "" || ext == ".txt" || ext == ".
 // sniff recognises content that must not be read as delimited text, whatever
 // the file is called.
 func sniff(head []byte) string {
-	text := strings.ToLower(strings.TrimLeft(string(head), "\ufeff \t\r\n"))
+	// In UTF-16 and UTF-32, these starts are the same letters between zeros.
+	text := strings.ToLower(strings.TrimLeft(strings.ReplaceAll(string(head), "\x00", ""), "\ufeff\xff\xfe \t\r\n"))
 	for _, known := range []struct{ start, ext string }{
-		{"<!doctype html", ".html"}, {"<html", ".html"}, {"<table", ".html"},
-		{"<?xml", ".xml"}, {"<feed", ".xml"}, {"<entry", ".xml"}, {"%pdf-", ".pdf"}, {"pk\x03\x04", ".xlsx"},
+		{"<!doctype html", ".html"}, {"<?xml", ".xml"}, {"<!--", ".xml"}, {"%pdf-", ".pdf"}, {"pk\x03\x04", ".xlsx"},
 	} {
 		if strings.HasPrefix(text, known.start) {
 			return known.ext
+		}
+	}
+	// Other tags may be a header, such as <TICKER>,<DATE>.
+	if end := strings.IndexAny(text, "/> \t\r\n"); end > 0 && text[0] == '<' {
+		switch tag := text[1:end]; tag[strings.IndexByte(tag, ':')+1:] {
+		case "html", "head", "body", "table", "div", "br":
+			return ".html"
+		case "feed", "entry":
+			return ".xml"
 		}
 	}
 	if bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")) {

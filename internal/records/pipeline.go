@@ -96,6 +96,8 @@ type pipeline struct {
 	habits atomic.Pointer[[]byte]
 	// failed is set, during a turn, to the first error in file order.
 	failed atomic.Pointer[failure]
+	// related is set, during a turn, once the file has shown a mapped field.
+	related bool
 }
 
 type failure struct {
@@ -227,6 +229,9 @@ func (p *pipeline) process(w *worker, t turn) *failure {
 		if !bytes.Equal(w.conv.Habits, *habits) {
 			p.habits.Store(new(slices.Clone(w.conv.Habits)))
 		}
+		if err := p.checkRelated(w); err != nil {
+			return &failure{err: err}
+		}
 		if w.chunk.Len()+len(w.chunk.Bad) > 0 {
 			if err := w.emit(&w.chunk); err != nil {
 				return &failure{err: err, fromEmit: true}
@@ -236,6 +241,20 @@ func (p *pipeline) process(w *worker, t turn) *failure {
 			return nil
 		}
 	}
+}
+
+// checkRelated refuses a file whose first chunk of objects has none of the mapped
+// fields, as a table is refused whose header lacks one. It runs in w's turn.
+func (p *pipeline) checkRelated(w *worker) error {
+	c := &w.chunk
+	if p.related || c.Len() == 0 {
+		return nil
+	}
+	if p.related = w.table != nil || c.unrelated < c.Len() || slices.ContainsFunc(c.Bad, func(b Bad) bool { return b.Field != "" }); p.related {
+		return nil
+	}
+	return errorAt(c.Line(0), "none of the first %d records has any of the fields %s: check the file, format and top_level_attribute, which JSON Lines ignores",
+		c.Len(), listNames(p.opts.wanted()))
 }
 
 // A worker is the memory of one goroutine.

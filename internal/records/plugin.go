@@ -116,7 +116,7 @@ func (c *collector) Row(line int, cells []reader.Cell) error {
 				c.row[i] = rawjson.Value{Bytes: c.text[start:], Kind: kindOf(cell.Kind)}
 			}
 		}
-		if c.sawRow = true; c.skip.has(line-1) || isBlank(c.row) {
+		if c.sawRow = true; c.skip.has(line-1) || isFiller(c.row) {
 			return nil
 		}
 		if c.found != nil {
@@ -234,7 +234,9 @@ func parseItems(w *worker, at cursor) (cursor, bool, error) {
 				values[c.column] = checkCell(values[c.column])
 				m.expect(w, int(c.column))
 			}
-			m.add(w, values, it.line)
+			if err := m.add(w, values, it.line); err != nil {
+				return at, false, err
+			}
 		case objectItem:
 			if !utf8.Valid(values[0].Bytes) {
 				w.chunk.addBad(Bad{Line: it.line, Reason: "the record is not UTF-8"})

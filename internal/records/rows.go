@@ -156,17 +156,22 @@ func (r *cellRule) apply(c *convert.Context, v rawjson.Value) rawjson.Value {
 	return c.Run(r.steps, v)
 }
 
-// add adds a row to the worker's chunk, unless it is blank or repeats the header.
-func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) {
+// add adds a row to the worker's chunk, unless it is filler or repeats the header.
+func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) error {
 	t := m.table
-	if isFiller(cells) || t.isHeader(cells) {
-		return
+	if isFiller(cells) {
+		return nil
 	}
-	if len(cells) > len(t.names) && (t.exact || !isBlank(cells[len(t.names):])) {
+	if isHeader, inOrder := t.repeat.match(cells); inOrder {
+		return nil
+	} else if isHeader {
+		return errorAt(line, "the header is repeated here with its columns in another order: publish joined files one at a time")
+	}
+	if len(cells) > len(t.names) && (!isBlank(cells[len(t.names):]) || t.shift.threatens(cells)) {
 		if !t.open {
 			reason := "the row has %d cells and the header %d; a cell that holds the separator must be in quotes (or see sep and header in csv_dialect_parameters)"
 			w.chunk.addBad(Bad{Line: line, Reason: fmt.Sprintf(reason, len(cells), len(t.names))})
-			return
+			return nil
 		}
 		if len(cells) > m.width {
 			m.bind(w, min(max(len(cells), 2*m.width), mapping.MaxFields))
@@ -177,6 +182,7 @@ func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) {
 	w.conv.Arena = w.conv.Arena[:0]
 	m.fill(&w.conv, cells)
 	w.chunk.add(m.Mapper, line)
+	return nil
 }
 
 func (m *rowMapper) fill(conv *convert.Context, cells []rawjson.Value) {
@@ -207,23 +213,4 @@ func place(values, cells []rawjson.Value, columns []column) {
 		}
 		values[c.slot] = v
 	}
-}
-
-// isHeader reports whether a row repeats the header, as joined files do.
-func (t *table) isHeader(cells []rawjson.Value) bool {
-	if len(cells) != len(t.header) || len(cells) < 2 {
-		return false
-	}
-	for i := len(cells) - 1; i > 0; i-- {
-		text, name := cells[i].Bytes, t.header[i]
-		if len(text) > 0 && text[0] > ' ' && (name == "" || text[0] != name[0]) { // as in nearly every row
-			return false
-		}
-		if string(bytes.TrimSpace(text)) != name {
-			return false
-		}
-	}
-	// After a byte-order mark, quotes were read as text.
-	first := mapping.Tidy(string(cells[0].Bytes))
-	return first == t.header[0] || first == `"`+t.header[0]+`"`
 }

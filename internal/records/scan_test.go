@@ -163,7 +163,7 @@ func TestSameWhateverTheCoresAndReads(t *testing.T) {
 	if err != nil || len(want) != 3000 {
 		t.Fatalf("%d records, error %v", len(want), err)
 	}
-	if first := (result{2, `{"id":"row\n0"}`, `n: "0.0x" is not a number`}); want[0] != first || want[1].JSON != "" {
+	if first := (result{2, `{"id":"row\n0"}`, `n: "0.0x" is not a number; in a table, na_values lists the texts that mean null`}); want[0] != first || want[1].JSON != "" {
 		t.Errorf("the bad records are %+v", want[:2])
 	}
 	runtime.GOMAXPROCS(8)

@@ -315,19 +315,3 @@ func (s *splitter) afterQuote(b []byte, open, q int) (v rawjson.Value, end int, 
 	}
 	return rawjson.Value{Bytes: b[open:end], Kind: rawjson.Text}, end, true
 }
-
-// isBlank reports whether a row has only white space.
-func isBlank(cells []rawjson.Value) bool {
-	for _, c := range cells {
-		if len(c.Bytes) > 0 && (c.Bytes[0]-'!' <= '~'-'!' || len(bytes.TrimSpace(c.Bytes)) > 0) {
-			return false
-		}
-	}
-	return true
-}
-
-// isFiller reports whether a row is blank, or only the mark with which DOS ended
-// a file, or the fence around a table copied from Markdown.
-func isFiller(cells []rawjson.Value) bool {
-	return isBlank(cells) || len(cells) == 1 && (string(cells[0].Bytes) == "\x1a" || string(cells[0].Bytes) == "```")
-}

@@ -17,8 +17,9 @@ type table struct {
 	header  []string // as the file has it, tidied; "" for an unnamed column
 	names   []string // distinct
 	taken   map[string]bool
-	open    bool     // a row may be wider than the header
-	exact   bool     // not even by empty cells
+	open    bool // a row may be wider than the header
+	shift   shiftRisk
+	repeat  *headerMatcher
 	wanted  []int    // the column of each of Options.columns
 	aliases []string // by column: the name that pandas would give it
 }
@@ -53,6 +54,7 @@ func newTable(opts *Options, s sample) (*table, error) {
 		}
 	}
 	t.nameColumns(width)
+	t.repeat = newHeaderMatcher(t.header)
 	return t, t.findWanted(opts, line, s.sheet)
 }
 
@@ -121,7 +123,7 @@ func (t *table) find(names []string) []int {
 	for _, tier := range []struct {
 		columns []string
 		key     func(string) string
-	}{{t.names, same}, {t.names, mapping.Tidy}, {t.aliases, same}, {t.names, mapping.Fold}, {t.names, loose}} {
+	}{{t.names, same}, {t.names, mapping.Tidy}, {t.aliases, same}, {t.names, mapping.Fold}, {t.names, mapping.Loose}} {
 		if len(used) == len(names) {
 			break
 		}

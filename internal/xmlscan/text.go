@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -71,20 +72,36 @@ func (s *Scanner) resolve(raw []byte, entities bool) []byte {
 				out = append(out, '\n')
 			}
 		case c == '&' && entities:
-			name, _, closed := bytes.Cut(raw[i+1:], []byte(";"))
-			r, known := entity(name)
-			if !closed || !known {
+			r, size := reference(raw[i:])
+			if size == 0 {
 				s.Failf(`%.12q is not an XML entity; in text "&" must be written &amp;`, raw[i:])
 				return nil
 			}
 			out = utf8.AppendRune(out, r)
-			i += len(name) + 1
+			i += size - 1
 		default:
 			out = append(out, c)
 		}
 	}
 	s.unescape = out
 	return out[start:]
+}
+
+// reference reads the entity that b starts with, and returns its size or 0. Some
+// Java writers spell a character as two, one for each half of a surrogate pair.
+func reference(b []byte) (r rune, size int) {
+	name, rest, closed := bytes.Cut(b[1:], []byte(";"))
+	r, known := entity(name)
+	if known && utf16.IsSurrogate(r) && bytes.HasPrefix(rest, []byte("&#")) {
+		name, rest, closed = bytes.Cut(rest[1:], []byte(";"))
+		low, _ := entity(name)
+		r = utf16.DecodeRune(r, low)
+		known = r != utf8.RuneError
+	}
+	if !closed || !known || !utf8.ValidRune(r) {
+		return 0, 0
+	}
+	return r, len(b) - len(rest)
 }
 
 func entity(name []byte) (rune, bool) {
@@ -106,5 +123,5 @@ func entity(name []byte) (rune, bool) {
 		digits, base = hex, 16
 	}
 	code, err := strconv.ParseUint(string(digits), base, 31)
-	return rune(code), numeric && err == nil && utf8.ValidRune(rune(code))
+	return rune(code), numeric && err == nil
 }

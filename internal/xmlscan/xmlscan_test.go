@@ -84,8 +84,8 @@ var (
 	harmless = regexp.MustCompile(`illegal character code|invalid XML name|expected (element|attribute|target) name|unescaped \]\]>|"--" not allowed|unsupported version`)
 	// What encoding/xml accepts although it is not one well-formed document.
 	stricter = regexp.MustCompile(`outside any element|no XML element|follows the end|not valid XML here|DOCTYPE|limit of|"&#x?[0-9a-fA-F]+.* is not an XML entity`)
-	// Where the two differ by design: declarations, and unusual names.
-	incomparable = regexp.MustCompile(`(?i)encoding|<!doctype[^>]*["'][^>]*>|:[\s/>=]|xmlns:[^\s=]*:|["']xmlns["']`)
+	// Where the two differ by design: declarations, surrogate pairs and unusual names.
+	incomparable = regexp.MustCompile(`(?i)encoding|&#(x0*d[89ab]..|0*5[56]...);&#|<!doctype[^>]*["'][^>]*>|:[\s/>=]|xmlns:[^\s=]*:|["']xmlns["']`)
 )
 
 func FuzzAgainstEncodingXML(f *testing.F) {
@@ -150,6 +150,9 @@ func TestErrors(t *testing.T) {
 		"<a>R&D</a>":                          "&amp;",
 		"<a>&nbsp;</a>":                       "not an XML entity",
 		"<a>&#xD800;</a>":                     "not an XML entity",
+		"<a>&#xD83D;&#65;</a>":                "not an XML entity",
+		"<a>&#xDE00;&#xD83D;</a>":             "not an XML entity",
+		"<a>&#xD83D;&#xDE00</a>":              "not an XML entity",
 		"<a>1 < 2</a>":                        "&lt;",
 		"<a b=c/>":                            "no quoted value",
 		`<a b="c><d/></a>`:                    "closing quote",
