@@ -84,10 +84,20 @@ func (c *Chunk) add(m *mapping.Mapper, line int) {
 		c.index = append(c.index, entry{line, uint32(len(c.out.Data)), uint32(len(c.out.Ends))})
 		return
 	}
-	c.addBad(Bad{
-		Line: line, Field: fault.Field, Reason: fault.Reason,
-		Partial: slices.Clone(c.out.Data[data:]), Ends: slices.Clone(c.out.Ends[ends:]),
-	})
+	c.takeBack(data, ends, Bad{Line: line, Field: fault.Field, Reason: fault.Reason})
+}
+
+// addDoubtful adds the record that m holds as a bad one, whose key can still be read.
+func (c *Chunk) addDoubtful(m *mapping.Mapper, line int, reason string) {
+	data, ends := len(c.out.Data), len(c.out.Ends)
+	m.Write(&c.out)
+	c.takeBack(data, ends, Bad{Line: line, Reason: reason})
+}
+
+// takeBack makes b of the record that was written from the given places on.
+func (c *Chunk) takeBack(data, ends int, b Bad) {
+	b.Partial, b.Ends = slices.Clone(c.out.Data[data:]), slices.Clone(c.out.Ends[ends:])
+	c.addBad(b)
 	c.out.Data, c.out.Ends = c.out.Data[:data], c.out.Ends[:ends]
 }
 

@@ -29,12 +29,12 @@ func (f *feed) readCSV(in *input, ext string) error {
 	}
 	s := splitter{dialect: t.dialect}
 	for err = in.fill(blockSize); err == nil; {
-		n := s.cut(in.buf, in.eof, opts.SkipFooter)
-		f.table = t
+		n := s.cut(in.buf, in.eof, f.opts.footer())
+		f.table, f.last = t, in.eof
 		switch {
 		case in.eof:
 			return f.sendText(in, n, parseRows)
-		case n == 0 && opts.SkipFooter > 0:
+		case n == 0 && f.opts.footer() > 0:
 			err = in.grow(" on the footer too" + unclosedHint)
 		case n == 0:
 			err = in.grow(unclosedHint)
@@ -107,6 +107,10 @@ func parseRows(w *worker, at cursor) (cursor, bool, error) {
 	if err := w.checkText(at, s.eol); err != nil {
 		return at, false, err
 	}
+	end := len(w.data) + 1 // of the file's last row
+	if w.last {
+		end = len(bytes.TrimRight(w.data, s.sep+" \t\r\n\x1a"))
+	}
 	for at.pos < len(w.data) && !w.chunk.full() {
 		next, e := s.row(w.data, at.pos)
 		switch {
@@ -123,7 +127,7 @@ func parseRows(w *worker, at cursor) (cursor, bool, error) {
 			return at, false, errorAt(at.line, "a quote opens here and runs over lines that look like whole rows: "+
 				`set csv_dialect_parameters.quotechar to '' if quotes are ordinary text, or to '"' if that is one cell`)
 		default:
-			if err := m.add(w, s.cells, at.line); err != nil {
+			if err := m.add(w, s.cells, at.line, next >= end); err != nil {
 				return at, false, err
 			}
 		}
@@ -151,7 +155,7 @@ func (s *splitter) cut(b []byte, eof bool, footer int) int {
 			if e == inQuotes || s.runaway {
 				return next // for the parser to refuse: as a footer it could hide many rows
 			}
-			if i, starts = next, append(starts, next); footer == 0 || !isFiller(s.cells) {
+			if i, starts = next, append(starts, next); footer == 0 || !isBlank(s.cells) && !isEndMark(s.cells) {
 				filled = len(starts) - 1
 			}
 		}

@@ -311,3 +311,21 @@ func TestOrderHoldsAcrossChunks(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsThatMayNotBeRecords(t *testing.T) {
+	const head, rows, two = "id,name,kg\n", "1,Ann,5\n2,Bo,6\n", "{'id':'1','name':'Ann','kg':'5'}\n{'id':'2','name':'Bo','kg':'6'}\n"
+	run(t, "a.csv", []fileCase{
+		{name: "totals", data: head + rows + "Total,,11", want: two + "bad 4 skipfooter: 1"},
+		{name: "before blank rows", data: head + rows + "\n,SUMME:,1.234.567\r\n,,\n\n", want: two + "bad 5 skipfooter: 1"},
+		{name: "left out", config: "csv: {skipfooter: 1}", data: head + rows + "Total,,11", want: two},
+		{name: "a rule counts as footer", config: "csv: {skipfooter: 1}", data: head + rows + "------\n\x1a", want: two},
+		{name: "kept", config: "csv: {skipfooter: 0}", data: head + rows + "Total,,11", want: two + "{'id':'Total','name':null,'kg':'11'}"},
+		{name: "a firm of that name", data: head + rows + "3,Total,11", want: two + "{'id':'3','name':'Total','kg':'11'}"},
+		{name: "not last", data: head + "Total,,11\n" + rows, want: "{'id':'Total','name':null,'kg':'11'}\n" + two},
+		{name: "after many blocks", data: head + strings.Repeat(rows, 40_000) + "Total,,11\n", want: strings.Repeat(two, 40_000) + "bad 80002 totals"},
+		{name: "units", data: head + ",,(kg)\n" + rows, want: "bad 2 skiprows, or set header: 0\n" + two},
+		{name: "units left out", config: "csv: {skiprows: [1]}", data: head + ",,(kg)\n" + rows, want: two},
+		{name: "units kept", config: "csv: {header: 0}", data: head + ",,(kg)\n" + rows, want: "{'id':null,'name':null,'kg':'(kg)'}\n" + two},
+		{name: "words among words", data: head + ",Cy,none\n" + rows, want: "{'id':null,'name':'Cy','kg':'none'}\n" + two},
+	})
+}

@@ -21,13 +21,18 @@ func isBlank(cells []rawjson.Value) bool {
 	return true
 }
 
-// isFiller reports whether a row is blank or a rule, or only the mark with which
-// DOS ended a file, or the fence around a table copied from Markdown.
+// isFiller reports whether a row is blank, a rule, an end mark, or the
+// fence around a table copied from Markdown.
 func isFiller(cells []rawjson.Value) bool {
 	if len(cells) > 0 && startsPlainly(cells[0].Bytes) { // as nearly every row does
 		return false
 	}
-	return isBlank(cells) || isRule(cells) || len(cells) == 1 && (string(cells[0].Bytes) == "\x1a" || string(cells[0].Bytes) == "```")
+	return isBlank(cells) || isRule(cells) || isEndMark(cells) || len(cells) == 1 && string(cells[0].Bytes) == "```"
+}
+
+// isEndMark reports whether a row is only the mark with which DOS ended a file.
+func isEndMark(cells []rawjson.Value) bool {
+	return len(cells) == 1 && string(cells[0].Bytes) == "\x1a"
 }
 
 func startsPlainly(b []byte) bool { return len(b) > 0 && (b[0]|0x20-'a' < 26 || b[0]-'0' < 10) }
@@ -96,4 +101,49 @@ func (m *headerMatcher) match(cells []rawjson.Value) (isHeader, inOrder bool) {
 	inOrder = slices.Equal(names, m.names)
 	slices.Sort(names)
 	return slices.Equal(names, m.sorted), inOrder
+}
+
+// isTotals reports whether a row is a word for a total, and then only numbers.
+func isTotals(cells []rawjson.Value) bool {
+	words := []string{"total", "totals", "grand total", "total general", "total général", "totaal", "eindtotaal", "totale", "sum", "summe", "gesamt", "gesamtergebnis"}
+	labelled, numbers := false, 0
+	for _, c := range cells {
+		switch class := classify(c); {
+		case class == classBlank:
+		case !labelled && slices.Contains(words, mapping.Fold(strings.TrimRight(string(c.Bytes), ": "))):
+			labelled = true
+		case labelled && class != classText: // Grouped digits can pass for a date.
+			numbers++
+		default:
+			return false
+		}
+	}
+	return numbers > 0
+}
+
+// isUnits reports whether row i has only short texts with no digits, each above a
+// column of nothing but numbers or dates.
+func (s *sample) isUnits(i int) bool {
+	const longest = 16
+	if i+2 >= len(s.rows) || s.rows[s.header].filled < 2 {
+		return false
+	}
+	for k, c := range s.rows[i].cells {
+		if classify(c) == classBlank {
+			continue
+		}
+		if len(c.Bytes) > longest || classify(c) != classText || bytes.ContainsAny(c.Bytes, "0123456789") || slices.Contains(pandasNulls, string(c.Bytes)) {
+			return false
+		}
+		var under [classDate + 1]int
+		for _, row := range s.rows[i+1:] {
+			if k < row.extent {
+				under[classify(row.cells[k])]++
+			}
+		}
+		if under[classText] > 0 || under[classNumber]+under[classDate] < 2 {
+			return false
+		}
+	}
+	return true
 }

@@ -23,6 +23,7 @@ type block struct {
 	store []byte // the allocation that data is part of
 	line  int    // on which data starts
 	first bool   // of the blocks of a JSON array
+	last  bool   // of the blocks of a table
 	table *table // for rows
 	items []item // from a plug-in
 	cells []cell // of those items

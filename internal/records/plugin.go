@@ -68,6 +68,7 @@ func (f *feed) readPlugin(read reader.Func, r io.Reader) error {
 			return err
 		}
 	}
+	c.last = true
 	return c.flush()
 }
 
@@ -116,7 +117,7 @@ func (c *collector) Row(line int, cells []reader.Cell) error {
 				c.row[i] = rawjson.Value{Bytes: c.text[start:], Kind: kindOf(cell.Kind)}
 			}
 		}
-		if c.sawRow = true; c.skip.has(line-1) || isFiller(c.row) {
+		if c.sawRow = true; c.skip.has(line-1) || isBlank(c.row) {
 			return nil
 		}
 		if c.found != nil {
@@ -174,7 +175,7 @@ func (c *collector) startTable() (err error) {
 }
 
 func (c *collector) addRow(line int, cells []rawjson.Value) error {
-	footer := c.opts.CSV.SkipFooter
+	footer := c.opts.footer()
 	if footer == 0 {
 		return c.add(rowItem, line, cells...)
 	}
@@ -189,6 +190,12 @@ func (c *collector) addRow(line int, cells []rawjson.Value) error {
 }
 
 func (c *collector) add(kind itemKind, line int, values ...rawjson.Value) error {
+	// A full block waits for the next item, so that the last block is known.
+	if len(c.data)+4*len(c.cells)+len(c.items) >= blockSize {
+		if err := c.flush(); err != nil {
+			return err
+		}
+	}
 	if len(c.items) == 0 {
 		c.data = c.store[:0]
 	}
@@ -205,10 +212,7 @@ func (c *collector) add(kind itemKind, line int, values ...rawjson.Value) error 
 		c.cells = append(c.cells, cell{uint32(from), uint32(len(c.data)), uint16(i), v.Kind})
 	}
 	c.items = append(c.items, item{kind, line, first, len(c.cells), len(values)})
-	if len(c.data)+4*len(c.cells)+len(c.items) < blockSize {
-		return nil
-	}
-	return c.flush()
+	return nil
 }
 
 func (c *collector) flush() error {
@@ -234,7 +238,7 @@ func parseItems(w *worker, at cursor) (cursor, bool, error) {
 				values[c.column] = checkCell(values[c.column])
 				m.expect(w, int(c.column))
 			}
-			if err := m.add(w, values, it.line); err != nil {
+			if err := m.add(w, values, it.line, w.last && at.pos == len(w.items)-1); err != nil {
 				return at, false, err
 			}
 		case objectItem:

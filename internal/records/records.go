@@ -7,6 +7,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -52,6 +53,8 @@ func (o *Options) plan() *mapping.Plan {
 	}
 	return mapping.PlanOf(o.Mapping)
 }
+
+func (o *Options) footer() int { return *cmp.Or(o.CSV.SkipFooter, new(0)) }
 
 // wanted returns the source fields that the caller has named.
 func (o *Options) wanted() []string {

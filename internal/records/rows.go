@@ -157,7 +157,7 @@ func (r *cellRule) apply(c *convert.Context, v rawjson.Value) rawjson.Value {
 }
 
 // add adds a row to the worker's chunk, unless it is filler or repeats the header.
-func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) error {
+func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int, last bool) error {
 	t := m.table
 	if isFiller(cells) {
 		return nil
@@ -181,7 +181,16 @@ func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int) error {
 	}
 	w.conv.Arena = w.conv.Arena[:0]
 	m.fill(&w.conv, cells)
-	w.chunk.add(m.Mapper, line)
+	switch {
+	case line == t.unitsLine:
+		w.chunk.addDoubtful(m.Mapper, line, fmt.Sprintf("the row looks like units, not a record: in csv_dialect_parameters, "+
+			"leave it out with skiprows, or set header: %d to keep it", t.headerIndex))
+	case last && w.opts.CSV.SkipFooter == nil && isTotals(cells):
+		w.chunk.addDoubtful(m.Mapper, line, "the last row looks like totals, not a record: in csv_dialect_parameters, "+
+			"set skipfooter: 1 to leave it out, or skipfooter: 0 to keep it")
+	default:
+		w.chunk.add(m.Mapper, line)
+	}
 	return nil
 }
 

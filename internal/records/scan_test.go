@@ -254,6 +254,8 @@ func TestPlugins(t *testing.T) {
 	gap := strings.Repeat(" -", 1000)
 	cases := []fileCase{
 		{name: "kinds", data: "tTitle\n\nta tb tc td te\nn1.50 btrue d2021-03-04 - t7", want: "{'a':1.50,'b':true,'c':'2021-03-04','d':null,'e':'7'}"},
+		{name: "totals", data: "ta tb\ntx n1\ntTotal n1\n", want: "{'a':'x','b':1}\nbad 3 totals"},
+		{name: "a rule as footer", config: "csv: {skipfooter: 1}", data: "ta tb\nt--- t---\ntx n1\nt--- t---", want: "{'a':'x','b':1}"},
 		{name: "right of the header", data: "ta tb\nn1 n2\nn3 - tx", want: "{'a':1,'b':2}\n{'a':3,'b':null,'column_3':'x'}"},
 		{name: "late and wide", data: "ta\n" + strings.Repeat("n1\n", 150) + "n2 - n3", want: strings.Repeat("{'a':1}\n", 150) + "{'a':2,'column_3':3}"},
 		{

@@ -22,6 +22,10 @@ type table struct {
 	repeat  *headerMatcher
 	wanted  []int    // the column of each of Options.columns
 	aliases []string // by column: the name that pandas would give it
+
+	// unitsLine is that of a row of units under the header, or 0. headerIndex is
+	// then the header's, as the setting counts rows.
+	unitsLine, headerIndex int
 }
 
 func newTable(opts *Options, s sample) (*table, error) {
@@ -54,6 +58,9 @@ func newTable(opts *Options, s sample) (*table, error) {
 		}
 	}
 	t.nameColumns(width)
+	if opts.CSV.Header == nil && s.header >= 0 && s.isUnits(s.header+1) {
+		t.unitsLine, t.headerIndex = s.rows[s.header+1].line, s.rows[s.header].index
+	}
 	t.repeat = newHeaderMatcher(t.header)
 	return t, t.findWanted(opts, line, s.sheet)
 }

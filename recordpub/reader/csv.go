@@ -42,8 +42,9 @@ type CSV struct {
 	// SkipRowsAt (skiprows as a list) drops single rows, counted from 0.
 	SkipRowsAt []int
 	// SkipFooter is the number of rows to drop from the bottom, counted from
-	// the last that is not blank.
-	SkipFooter int
+	// the last that is not blank. Nil drops none, and makes a bad record of a
+	// last row that looks like totals.
+	SkipFooter *int
 	// Header is the header's row, counted from 0 among those not skipped.
 	// Nil finds the header, or with Names means that there is none.
 	Header *int
@@ -221,7 +222,7 @@ func (c *CSV) check() (string, error) {
 	switch {
 	case c.SkipRows < 0 || len(c.SkipRowsAt) > 0 && slices.Min(c.SkipRowsAt) < 0:
 		return "skiprows", negative
-	case c.SkipFooter < 0:
+	case c.SkipFooter != nil && *c.SkipFooter < 0:
 		return "skipfooter", negative
 	case c.Header != nil && *c.Header < 0:
 		return "header", errors.New("must not be negative; null says that there is no header")

@@ -14,7 +14,7 @@ func TestCSVFromYAML(t *testing.T) {
 	for text, want := range map[string]reader.CSV{
 		`{sep: ',', quotechar: '"'}`:                    {Sep: ",", QuoteChar: `"`},
 		`{delimiter: '\t', quotechar: '', sep: }`:       {Sep: "\t", NoQuotes: true},
-		"{skiprows: 2, skipfooter: '1', header: [0]}":   {SkipRows: 2, SkipFooter: 1, Header: new(0)},
+		"{skiprows: 2, skipfooter: '1', header: [0]}":   {SkipRows: 2, SkipFooter: new(1), Header: new(0)},
 		"{skiprows: [1, 3], header: , names: [a, 2]}":   {SkipRowsAt: []int{1, 3}, NoHeader: true, Names: []string{"a", "2"}},
 		"{header: infer, encoding: ISO-8859-1}":         {Encoding: "ISO-8859-1"},
 		"{header: None, skipinitialspace: True}":        {NoHeader: true, SkipInitialSpace: new(true)},
