@@ -21,10 +21,12 @@ import (
 // policyPrefix begins the attributes that a subscription's dead-letter policy adds.
 const policyPrefix = "CloudPubSubDeadLetterSource"
 
+const defaultIdle = 10 * time.Second
+
 // ReplayOptions adjusts [Replay]. A nil *ReplayOptions means the defaults.
 type ReplayOptions struct {
 	// Idle ends the replay when no new letter has come for this long. Zero means
-	// ten seconds.
+	// ten seconds. The first letter gets at least that, for it needs a connection.
 	Idle time.Duration
 	// Logger gets the reason for each letter that is left. Nil means [slog.Default].
 	Logger *slog.Logger
@@ -51,8 +53,8 @@ func Replay(ctx context.Context, sub *pubsub.Subscriber, fn dispatch.Func, opts 
 	opts = cmp.Or(opts, new(ReplayOptions))
 	receiving, stop := context.WithCancel(ctx)
 	defer stop()
-	r := &replay{fn: fn, began: time.Now(), idle: cmp.Or(opts.Idle, 10*time.Second), letters: map[string]bool{}, messages: map[[2]string]func() error{}}
-	r.timer = time.AfterFunc(r.idle, stop)
+	r := &replay{fn: fn, began: time.Now(), idle: cmp.Or(opts.Idle, defaultIdle), letters: map[string]bool{}, messages: map[[2]string]func() error{}}
+	r.timer = time.AfterFunc(max(r.idle, defaultIdle), stop)
 	defer r.timer.Stop()
 	logger := cmp.Or(opts.Logger, slog.Default())
 
