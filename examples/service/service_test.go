@@ -50,7 +50,7 @@ type service struct {
 
 func command(env ...string) *exec.Cmd {
 	cmd := exec.Command(os.Args[0])
-	cmd.Env = slices.Concat(os.Environ(), []string{"BE_THE_SERVICE=1", "PROJECT_ID=p", "DEFAULT_REGION=r"}, env)
+	cmd.Env = slices.Concat(os.Environ(), []string{"BE_THE_SERVICE=1", "GORACE=halt_on_error=1", "PROJECT_ID=p", "DEFAULT_REGION=r"}, env)
 	return cmd
 }
 

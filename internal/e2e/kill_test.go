@@ -22,9 +22,18 @@ const snapshots = "topic: {id: records, project_id: p, batch_size: 20, batch_set
 func killAfter(t *testing.T, messages int, c *consumer, cmd *exec.Cmd) (finished bool) {
 	t.Helper()
 	var mu sync.Mutex // also holds requests back until cmd has started
+	over := false
+	defer func() {
+		mu.Lock()
+		defer mu.Unlock()
+		over = true
+	}()
 	server := newPubSub(t, func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 		mu.Lock()
 		defer mu.Unlock()
+		if over { // A killed run's request can outlive it, and the test now reads c.
+			return nil, context.Canceled
+		}
 		for _, m := range req.(*pubsubpb.PublishRequest).GetMessages() {
 			c.take(t, m.GetData(), m.GetAttributes())
 			if messages--; messages == 0 {
@@ -68,7 +77,9 @@ func TestLoadThatIsKilledAgainAndAgainFinishes(t *testing.T) {
 	rows := newTable(50_000, "1")
 	c, config, state, file := newConsumer(), write(t, "c.yaml", snapshots), t.TempDir(), write(t, "a.csv", rows.csv())
 	attempts := 1
-	for ; !killAfter(t, len(rows)/20/5, c, command(t, nil, "publish", "-config", config, "-state", state, file)); attempts++ {
+	// The kill comes after a fifth of the messages, or later if the disk is too slow
+	// to save progress by then.
+	for ; !killAfter(t, len(rows)/20/5*(1+attempts/15), c, command(t, nil, "publish", "-config", config, "-state", state, file)); attempts++ {
 		if attempts == 50 {
 			t.Fatal("the load does not finish")
 		}
