@@ -74,7 +74,7 @@ func allCases() []benchCase {
 		{name: "csv-10x", scale: 10, workload: csv, entrants: race(ours, duck.by(2)), maxMemory: 64, optIn: true},
 		{name: "day-2", scale: 1, workload: keeping(secondDay, false), entrants: race(ours, duck.by(2)), maxMemory: 128},
 		{name: "first-load", scale: 1, workload: keeping(firstLoad, false), entrants: race(ours, oursNoDiff.by(1/3.5)), maxMemory: 192},
-		{name: "jsonl", scale: 1, workload: in(asJSONLines), entrants: race(ours, duck.by(1.5), plain), maxMemory: 64},
+		{name: "jsonl", scale: 1, workload: in(asJSONLines), entrants: race(ours, duck.by(2), plain), maxMemory: 64},
 		{name: "json", scale: 1, workload: in(asJSON), entrants: race(ours, plain.by(8)), maxMemory: 64},
 		{name: "xlsx", scale: 0.1, workload: in(asXLSX), entrants: race(ours, rowLoop.by(1/1.25)), maxMemory: 300},
 		{name: "envelope-1KB", scale: 0.05, entrants: envelopes(1e3)},

@@ -2,8 +2,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -62,7 +64,7 @@ func (t *trial) process(load, work command, ordered bool) (*runner, error) {
 		return nil, err
 	}
 	runTo := func(out string) (sample, error) {
-		if err := errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(start))); err != nil {
+		if err := errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(start)), syncFiles(state)); err != nil {
 			return sample{}, err
 		}
 		return run(work, in, out)
@@ -73,9 +75,33 @@ func (t *trial) process(load, work command, ordered bool) (*runner, error) {
 			if _, err := runTo(t.output()); err != nil {
 				return err
 			}
-			return t.checkOutput(ordered)
+			if err := t.checkOutput(ordered); err != nil || t.state == stateless {
+				return err
+			}
+			if _, err := run(work, in, t.output()); err != nil {
+				return err
+			}
+			if out, err := os.ReadFile(t.output()); err != nil || len(out) > 0 {
+				return cmp.Or(err, errors.New("the state was not saved: the same file gave records again"))
+			}
+			return os.Remove(t.output())
 		},
 	}, nil
+}
+
+// syncFiles flushes a copied state, so that a program which syncs one of its
+// files is not timed for our writing.
+func syncFiles(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		f, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(f.Sync(), f.Close())
+	})
 }
 
 // output is the file that records go to when they are to be checked.
