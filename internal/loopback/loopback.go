@@ -4,17 +4,10 @@ package loopback
 
 import (
 	"google.golang.org/api/option"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/runbridge/runbridge/dispatch/cloudrun"
 )
 
-// GRPC returns the options that point a gRPC client at addr, in plain text and
+// GRPC returns the options that point any gRPC client at addr, in plain text and
 // with no authentication.
-func GRPC(addr string) []option.ClientOption {
-	return []option.ClientOption{
-		option.WithEndpoint(addr),
-		option.WithoutAuthentication(),
-		option.WithTelemetryDisabled(),
-		option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())),
-	}
-}
+func GRPC(addr string) []option.ClientOption { return cloudrun.EmulatorOptions(addr) }

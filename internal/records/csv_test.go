@@ -155,6 +155,7 @@ func TestDoubtfulHeaders(t *testing.T) {
 		{name: "a title across the table", data: "Sales,,Printed 4 Jan\n\nid,name,sum\n1,Ann,5", want: "{'id':'1','name':'Ann','sum':'5'}"},
 		{name: "captions wider than it", data: "Firm:,Acme,Month:,Jan\n\nid,sum\n1,5", want: "{'id':'1','sum':'5'}"},
 		{name: "a preamble as wide", data: "Account,123\nCurrency,GBP\n\nDay,Sum\n2027-01-02,-5", want: "{'Day':'2027-01-02','Sum':'-5'}"},
+		{name: "a table is no preamble", data: "region,1,2\nnorth,5,6\n\nname,a,b\nx,1,2", err: none},
 		{name: "of words alone", data: "Account,Main\nCurrency,GBP\n\nDay,Sum\n2027-01-02,-5", err: two},
 		{name: "with the columns mapped", config: "format: {Sum: }", data: "Account,Main\nCurrency,GBP\n\nDay,Sum\n2027-01-02,-5", want: "{'Sum':'-5'}"},
 		{name: "a gap among records", data: "name,n\nAnn,1\n\nBo,none\nCy,2", want: "{'name':'Ann','n':'1'}\n{'name':'Bo','n':'none'}\n{'name':'Cy','n':'2'}"},

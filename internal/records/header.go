@@ -118,7 +118,7 @@ func (s *sample) afterTitles() int {
 	width := s.usualWidth()
 	header := 0
 	narrow := true         // every row so far is too narrow to head the usual rows
-	words := true          // and none starts with a number or date
+	preamble := true       // they start with a word, and are pairs or captions but for the first
 	var filled, extent int // the most so far
 	for h, busy := 1, 0; h < len(s.rows); h++ {
 		above, row := &s.rows[h-1], &s.rows[h]
@@ -127,9 +127,9 @@ func (s *sample) afterTitles() int {
 		}
 		filled, extent = max(filled, above.filled), max(extent, above.extent)
 		narrow = narrow && s.isNarrow(above, width)
-		words = words && classify(above.cells[0]) <= classText
+		preamble = preamble && classify(above.cells[0]) <= classText && (h == 1 || above.filled <= 2 || above.isCaption())
 		switch {
-		case words && s.startsAfresh(h) &&
+		case preamble && s.startsAfresh(h) &&
 			(row.filled > filled || row.filled == filled && !s.rows[header].isLabels() || row.filled > 1 && s.rows[header].isCaption()):
 		case row.filled <= filled || !row.isLabels():
 			continue

@@ -119,7 +119,8 @@ func anyFormat(ext string) bool { return ext == "" || ext == ".txt" || ext == ".
 // the file is called.
 func sniff(head []byte) string {
 	// In UTF-16 and UTF-32, these starts are the same letters between zeros.
-	text := strings.ToLower(strings.TrimLeft(strings.ReplaceAll(string(head), "\x00", ""), "\ufeff\xff\xfe \t\r\n"))
+	// Their byte-order marks are trimmed as invalid UTF-8.
+	text := strings.ToLower(strings.TrimLeft(strings.ReplaceAll(string(head), "\x00", ""), "\ufeff\ufffd \t\r\n"))
 	for _, known := range []struct{ start, ext string }{
 		{"<!doctype html", ".html"}, {"<?xml", ".xml"}, {"<!--", ".xml"}, {"%pdf-", ".pdf"}, {"pk\x03\x04", ".xlsx"},
 	} {
