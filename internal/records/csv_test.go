@@ -103,6 +103,8 @@ func TestHeaders(t *testing.T) {
 		{name: "a stray last separator", data: "a,b\n1,2\n3,4,\n5,6", want: "{'a':'1','b':'2'}\n{'a':'3','b':'4'}\n{'a':'5','b':'6'}"},
 		{name: "or a shifted cell", data: "a,b\nx,\ny,z,\nu,v", want: "{'a':'x','b':null}\nbad 3 3 cells\n{'a':'u','b':'v'}"},
 		{name: "or one with a space", data: "a,b,c\n1,x,y\n2,Smith, Bob,\n3,u,v", want: "{'a':'1','b':'x','c':'y'}\nbad 3 4 cells\n{'a':'3','b':'u','c':'v'}"},
+		{name: "dashes in one column", data: "a\nx\n-----", want: "{'a':'x'}\n{'a':'-----'}"},
+		{name: "dashes with no header", config: "csv: {header: null}", data: "---,---\n1,2", want: "{'column_1':'---','column_2':'---'}\n{'column_1':'1','column_2':'2'}"},
 		{name: "dashes for no value", data: "a,b\n-,--\n---,x", want: "{'a':'-','b':'--'}\n{'a':'---','b':'x'}"},
 		{name: "joined in another order", data: "id,net,gross\n1,100,121\nid,Gross,net\n2,242,200", err: "line 3: the header is repeated here with its columns in another order"},
 		{name: "some of the names", data: "id,net,gross\nid,net,net", want: "{'id':'id','net':'net','gross':'net'}"},

@@ -21,21 +21,16 @@ func isBlank(cells []rawjson.Value) bool {
 	return true
 }
 
-// isFiller reports whether a row is blank, a rule, an end mark, or the
-// fence around a table copied from Markdown.
+// isFiller reports whether a row is blank, an end mark, or the fence around a
+// table copied from Markdown.
 func isFiller(cells []rawjson.Value) bool {
-	if len(cells) > 0 && startsPlainly(cells[0].Bytes) { // as nearly every row does
-		return false
-	}
-	return isBlank(cells) || isRule(cells) || isEndMark(cells) || len(cells) == 1 && string(cells[0].Bytes) == "```"
+	return isBlank(cells) || isEndMark(cells) || len(cells) == 1 && string(cells[0].Bytes) == "```"
 }
 
 // isEndMark reports whether a row is only the mark with which DOS ended a file.
 func isEndMark(cells []rawjson.Value) bool {
 	return len(cells) == 1 && string(cells[0].Bytes) == "\x1a"
 }
-
-func startsPlainly(b []byte) bool { return len(b) > 0 && (b[0]|0x20-'a' < 26 || b[0]-'0' < 10) }
 
 // isRule reports whether a row is a line such as SQL tools and Markdown draw
 // under a header. Dashes that stand for missing values are shorter.
@@ -45,7 +40,8 @@ func isRule(cells []rawjson.Value) bool {
 		least = 4
 	}
 	for _, c := range cells {
-		if len(bytes.TrimLeft(c.Bytes, "-=+:| ")) > 0 {
+		// The first test is the quicker, and settles nearly every row.
+		if first := rawjson.At(c.Bytes, 0); first|0x20-'a' < 26 || first-'0' < 10 || len(bytes.TrimLeft(c.Bytes, "-=+:| ")) > 0 {
 			return false
 		}
 		long = long || bytes.Count(c.Bytes, []byte("-"))+bytes.Count(c.Bytes, []byte("=")) >= least

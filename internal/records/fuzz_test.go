@@ -18,7 +18,7 @@ import (
 
 var csvSeeds = []string{
 	"a,b\n1,2\n", "\"a\"\"b\",\"c\nd\"\r\n,\r\n\"\",x", "x\"y,\"z\" \n\"p\"q,r\n", "a;b\r1,5;\"x\ry\"\r",
-	"a\\,b,\"c\\\"\"\\\nd#e,\"\nf\n", "Title\n\nid, n\n1, 25/12/2021\n2, 1.234\n", "a||b|||\"c\"||\n\"", "é,ü\n\x00,\t\n",
+	"a\\,b,\"c\\\"\"\\\nd#e,\"\nf\n", "Title\n\nid, n\n1, 25/12/2021\n2, 1.234\n", "a||b|||\"c\"||\n\"", "é,ü\n\x00,\t\n", "-----\n",
 }
 
 // What encoding/csv accepts must read the same, wherever the blocks are cut.

@@ -159,7 +159,7 @@ func (r *cellRule) apply(c *convert.Context, v rawjson.Value) rawjson.Value {
 // add adds a row to the worker's chunk, unless it is filler or repeats the header.
 func (m *rowMapper) add(w *worker, cells []rawjson.Value, line int, last bool) error {
 	t := m.table
-	if isFiller(cells) {
+	if isFiller(cells) || len(t.header) > 1 && isRule(cells) {
 		return nil
 	}
 	if isHeader, inOrder := t.repeat.match(cells); inOrder {

@@ -139,7 +139,7 @@ func newReading(in *input, d *dialect, opts *Options) *reading {
 			r.faults += 40 * sampleRows
 			break
 		}
-		if !isFiller(s.cells) {
+		if !isFiller(s.cells) && !isRule(s.cells) {
 			r.add(sampleRow{
 				line: at.line, lastLine: at.line + max(s.lines-1, 0), index: index,
 				end: next, stray: s.stray > 0, spaced: s.spaced > 0, tight: s.tight > 0,
