@@ -72,7 +72,7 @@ func (r *run) sendDeletions(ctx context.Context, p *plan, out *outbox) error {
 	for row, key := range p.changes.Deletions() {
 		deletion = r.identity.keyRecord(deletion, key, true)
 		var err error
-		if labelValues, _, err = r.labels.appendValues(labelValues[:0], &deletion); err != nil {
+		if labelValues, _, err = r.labels.appendValues(labelValues[:0], deletion); err != nil {
 			return permanent.Errorf("deleting %s: %w", deletion.json, err)
 		}
 		if err := out.add(ctx, row, deletion.json, labelValues); err != nil {

@@ -12,8 +12,7 @@ import (
 // deletedField marks a deletion.
 const deletedField = "_deleted"
 
-// A record is a mapped record: compact JSON, and where each member ends. It is
-// passed by pointer, for a copy at each call slows a run by some percent.
+// A record is a mapped record: compact JSON, and where each member ends.
 type record struct {
 	json []byte
 	ends []uint32
@@ -34,7 +33,7 @@ func newFields(names []string) []field {
 }
 
 // find returns which member of r the field is, or -1, and where that begins.
-func (f *field) find(r *record) (member int, start uint32) {
+func (f *field) find(r record) (member int, start uint32) {
 	start = 1
 	for i, end := range r.ends {
 		if bytes.HasPrefix(r.json[start:end], f.prefix) {
@@ -46,7 +45,7 @@ func (f *field) find(r *record) (member int, start uint32) {
 }
 
 // value returns the field's JSON value in r, or nil if r has none or null.
-func (f *field) value(r *record) []byte {
+func (f *field) value(r record) []byte {
 	i, start := f.find(r)
 	if start += uint32(len(f.prefix)); i < 0 || r.json[start] == 'n' {
 		return nil
@@ -68,7 +67,7 @@ var (
 // readKey returns r's key. Its text is the key fields' JSON values with newlines,
 // which no compact JSON contains, between them; if there are several, they are
 // joined at the end of scratch. On error it names the field at fault.
-func (id *identity) readKey(r *record, scratch *[]byte) (key ledger.Key, text []byte, field string, _ error) {
+func (id *identity) readKey(r record, scratch *[]byte) (key ledger.Key, text []byte, field string, _ error) {
 	start := len(*scratch)
 	for i := range id.key {
 		f := &id.key[i]
@@ -118,7 +117,7 @@ func (id *identity) keyRecord(r record, text []byte, deleted bool) record {
 }
 
 // fingerprint covers r's values, except the ignored ones, in any order.
-func (id *identity) fingerprint(r *record) uint64 {
+func (id *identity) fingerprint(r record) uint64 {
 	sum := ledger.Fingerprint(r.json, 1, r.ends)
 	for i := range id.ignored {
 		if member, start := id.ignored[i].find(r); member >= 0 {

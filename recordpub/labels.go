@@ -44,7 +44,7 @@ func parseTemplate(s string) (template, error) {
 }
 
 // append renders t for r. A missing or null field is empty.
-func (t *template) append(b []byte, r *record) []byte {
+func (t *template) append(b []byte, r record) []byte {
 	for i := range t.fields {
 		b = append(b, t.literals[i]...)
 		if value := t.fields[i].value(r); bytes.HasPrefix(value, []byte(`"`)) {
@@ -112,7 +112,7 @@ func (l *labels) maxSize() int {
 
 // appendValues appends the varying labels' values for r, each after its length.
 // Records with equal values can share a message. On error it names a field.
-func (l *labels) appendValues(b []byte, r *record) (_ []byte, field string, _ error) {
+func (l *labels) appendValues(b []byte, r record) (_ []byte, field string, _ error) {
 	for i := range l.varying {
 		label, start := &l.varying[i], len(b)
 		b = label.append(append(b, 0, 0), r)

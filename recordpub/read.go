@@ -93,13 +93,12 @@ func (r *run) scan(ctx context.Context, file io.Reader, encoding string, fingerp
 func (r *run) prepare(c *records.Chunk, b *batch, fingerprints bool) {
 	*b = batch{good: b.good[:0], keyed: b.keyed[:0], bad: b.bad[:0], badKeys: b.badKeys[:0], keyTexts: b.keyTexts[:0], labels: b.labels[:0]}
 	for _, bad := range c.Bad {
-		r.addBad(b, &record{bad.Partial, bad.Ends}, BadRecord{bad.Line, bad.Field, bad.Reason})
+		r.addBad(b, record{bad.Partial, bad.Ends}, BadRecord{bad.Line, bad.Field, bad.Reason})
 	}
 	shared := r.opts.Share.Count > 1
-	rec := new(record)
 	for i := range c.Len() {
-		rec.json, rec.ends = c.Record(i), c.Ends(i)
 		var (
+			rec         = record{c.Record(i), c.Ends(i)}
 			labelsStart = len(b.labels)
 			key         ledger.Key
 			keyText     []byte
@@ -124,9 +123,8 @@ func (r *run) prepare(c *records.Chunk, b *batch, fingerprints bool) {
 		}
 		b.good = append(b.good, goodRecord{i, len(b.labels)})
 		if fingerprints && r.identity != nil {
-			b.keyed = append(b.keyed, ledger.Record{})
-			k := &b.keyed[len(b.keyed)-1] // Filling it in place saves a slow copy.
-			k.Key, k.Text, k.Fingerprint = key, keyText, r.identity.fingerprint(rec)
+			b.keyed = append(b.keyed, ledger.Record{Key: key, Text: keyText})
+			b.keyed[len(b.keyed)-1].Fingerprint = r.identity.fingerprint(rec)
 		}
 	}
 	slices.SortStableFunc(b.bad, func(x, y BadRecord) int { return x.Line - y.Line })
@@ -134,7 +132,7 @@ func (r *run) prepare(c *records.Chunk, b *batch, fingerprints bool) {
 
 // addBad adds a bad record, of which rec is the part that can be trusted. The
 // task that owns its key reports it, and every task if there is no telling.
-func (r *run) addBad(b *batch, rec *record, bad BadRecord) {
+func (r *run) addBad(b *batch, rec record, bad BadRecord) {
 	share := r.opts.Share
 	if r.identity == nil {
 		if bad.Line%share.Count != share.Index {
