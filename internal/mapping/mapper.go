@@ -18,7 +18,7 @@ type Mapper struct {
 	ctx  *convert.Context
 
 	shapes  []shape // by group
-	inexact []bool  // by slot: the value's name matched only when folded
+	inexact []bool  // by slot: the value's name matched only loosely
 	passed  []*key  // with no plan: the name of each value
 }
 

@@ -17,14 +17,14 @@ type shape struct {
 	byName map[string]*member
 	size   int            // roughly, in bytes
 	start  member         // points to the first name
-	folded map[string]int // the group's slots by folded name
+	loose  map[string]int // the group's slots by [Loose] name
 }
 
 const maxShapeSize = 2 << 20
 
 type member struct {
 	slot    int  // unused if the plan does not take it
-	inexact bool // it matches its source only when folded
+	inexact bool // it matches its source only loosely
 	key     *key // when there is no plan
 
 	// What last followed this member's value: the text up to the next value,
@@ -88,7 +88,7 @@ func (m *Mapper) readMembers(g *group, b []byte, i, depth int) (int, *rawjson.Sy
 		s = &m.shapes[g.id]
 	}
 	if s.size > maxShapeSize {
-		*s = shape{folded: s.folded}
+		*s = shape{loose: s.loose}
 	}
 	i++
 	var err *rawjson.SyntaxError
@@ -166,7 +166,7 @@ func (m *Mapper) onlyLifted(mem *member) bool {
 }
 
 // setAgain handles a second member for one slot. An exact name beats one that
-// matches when folded.
+// matches loosely.
 func (m *Mapper) setAgain(mem *member, v rawjson.Value) {
 	old, wasInexact := &m.Values[mem.slot], &m.inexact[mem.slot]
 	if *wasInexact == mem.inexact {
@@ -232,17 +232,17 @@ func (m *Mapper) match(s *shape, g *group, mem *member, name string) {
 		mem.slot = slot
 		return
 	}
-	if s.folded == nil {
-		s.folded = map[string]int{}
+	if s.loose == nil {
+		s.loose = map[string]int{}
 		for _, slot := range g.slots {
-			folded := Loose(m.plan.sources[slot].name)
-			if _, taken := s.folded[folded]; taken {
+			loose := Loose(m.plan.sources[slot].name)
+			if _, taken := s.loose[loose]; taken {
 				slot = unused // the plan itself tells such names apart
 			}
-			s.folded[folded] = slot
+			s.loose[loose] = slot
 		}
 	}
-	if slot, ok := s.folded[Loose(name)]; ok {
+	if slot, ok := s.loose[Loose(name)]; ok {
 		mem.slot, mem.inexact = slot, true
 	}
 }

@@ -20,8 +20,10 @@ func (s *sample) doubtHeader(wanted map[string]bool, matches int) error {
 		return errorAt(head.line, "the first row looks like a record, not a header: in csv_dialect_parameters, "+
 			"set names or header: null if it is a record, and header: %d if it is the header", head.index)
 	}
-	if other := s.rivalHeader(); matches == 0 && other >= 0 {
-		return twoHeaders(&s.rows[min(other, s.header)], &s.rows[max(other, s.header)])
+	if matches == 0 {
+		if other := s.rivalHeader(); other >= 0 {
+			return twoHeaders(&s.rows[min(other, s.header)], &s.rows[max(other, s.header)])
+		}
 	}
 	names := map[string]bool{}
 	for _, c := range head.cells {
