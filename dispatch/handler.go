@@ -30,7 +30,8 @@ type Options struct {
 	AckDeadline time.Duration
 	// MaxOutstandingBytes bounds the bodies of the HTTP requests being handled,
 	// those of up to 64 KiB aside. Others wait unread, as long as AckDeadline
-	// allows, and are then nacked. Zero means [DefaultMaxOutstandingBytes].
+	// allows and at most 30 seconds, and are then nacked. Zero means
+	// [DefaultMaxOutstandingBytes].
 	MaxOutstandingBytes int64
 	// Unwrapped says that the subscription unwraps payloads and writes no
 	// metadata. See [envelope.Options].
